@@ -26,6 +26,15 @@ def test_the_triangulation_of_a_flat_lattice_has_its_intrinsic_volumes(mask):
     assert np.allclose(embedded_volumes(points, mask), rft.intrinsic_volumes(mask, spacing=spacing))
 
 
+@pytest.mark.parametrize("shape", [(300,), (23, 31), (9, 12, 10)])
+def test_curvatures_do_not_depend_on_how_the_region_is_cut(shape, rng, monkeypatch):
+    fields, mask = rft.simulate(10, shape, fwhm=3, rng=rng), rng.random(shape) < 0.9
+    mask[: shape[0] // 3] = False  # some pieces are empty
+    whole = rft.lkc_from_residuals(fields, mask=mask)
+    monkeypatch.setattr("uqlib.rft.curvature.PIECE", 50)
+    assert np.allclose(rft.lkc_from_residuals(fields, mask=mask), whole, rtol=1e-9)
+
+
 def test_boxes_and_lines():
     assert rft.intrinsic_volumes(np.ones((3, 4, 5))).tolist() == [1, 9, 26, 24]
     assert rft.intrinsic_volumes([1, 1, 1, 0, 1], spacing=2).tolist() == [2, 4]

@@ -79,7 +79,7 @@ def conclude(
     warp = options.warp
     if method == "warp" and warp is None and pixels.size:
         bootstrap_maps = field.resample(next(field.contrasts(200, rng, 200)))  # never the t map
-        warp = _warped.fit_to(bootstrap_maps, search, options.progress, rng)
+        warp = _warped.fit_to(search.spread(bootstrap_maps, 0.0), search, options.progress, rng)
 
     if withhold or not pixels.size:
         correction = _corrections.withheld()
@@ -91,7 +91,7 @@ def conclude(
             sizes = None if warp is None else warp.pixel_sizes
         correction = _resample(field, options, height, sizes, rng)
     elif warp is not None:
-        lkc, count = _warped.warped_curvatures(warp, field.unit, search)
+        lkc, count = _warped.warped_curvatures(warp, search.spread(field.unit, 0.0), search)
         scores = _change_scale(statistic, pixels, None)
         scores = _warped.there_and_back(warp, scores, search)
         # Gaussian values do not make a Gaussian field, so the t field's densities still apply.

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import special
 
 from .._checks import Array
+from ._blocks import blocks, mean_and_variance, take
 from ._search import Search
 
 TIE = 1e-12  # a reference this close counts as at least as extreme
@@ -22,30 +23,35 @@ class PooledScores:
     SHORTLIST = 64
 
     def __init__(self, values: Array, varies: Array, aligned: bool, search: Search) -> None:
-        self.values, self.varies, self.aligned, self.oriented = (
-            values,
-            varies,
-            aligned,
-            search.oriented,
-        )
-        self.mean, self.variance = values.mean(axis=0, dtype=float), values.var(axis=0, dtype=float)
+        self.values, self.varies, self.aligned = values, varies, aligned
+        self.oriented, n, pixels = search.oriented, len(values), np.flatnonzero(varies)
+        self.mean, self.variance = mean_and_variance(values)
         # One more map barely moves a reference's scores, so its peak is among its top few pixels.
-        pixels, n = np.flatnonzero(varies), len(values)
-        centre, scale = (
-            self.mean[pixels],
-            np.sqrt(self.variance + FLOOR * self.variance.mean())[pixels],
-        )
-        skipped, top, self.ceilings = max(len(pixels) - self.SHORTLIST, 0), [], np.full(n, -np.inf)
-        for index, row in enumerate(values):
-            if aligned:
-                z = self.oriented((row[pixels] - centre) / scale)
-                top.append(np.argpartition(z, skipped)[skipped:].copy())
-                # By Cauchy–Schwarz, no pixel off the list can score more, whatever the new map.
-                self.ceilings[index] = np.sqrt((max(z[top[-1][0]], 0) ** 2 * (n + 1) + 1) / n)
-            else:
-                top.append(np.array([row[pixels].argmin(), row[pixels].argmax()]))
-        self.top = pixels[np.array(top)]
+        if aligned:
+            self.top, lowest = self._shortlist(pixels)
+            # By Cauchy–Schwarz, no pixel off the list can score more, whatever the new map.
+            self.ceilings = np.sqrt((lowest.clip(0) ** 2 * (n + 1) + 1) / n)
+        else:
+            rows = (row[varies] for row in values)
+            self.top = pixels[np.array([(row.argmin(), row.argmax()) for row in rows])]
+            self.ceilings = np.full(n, -np.inf)
         self.top_values = np.take_along_axis(values, self.top, axis=1)
+
+    def _shortlist(self, pixels: Array) -> tuple[Array, Array]:
+        """Each reference's highest-scoring pixels (N, SHORTLIST), and the least of those scores."""
+        scale, found = np.sqrt(self.variance + FLOOR * self.variance.mean()), []
+
+        def best(at: Array, z: Array) -> tuple[Array, Array]:
+            skipped = max(z.shape[1] - self.SHORTLIST, 0)
+            order = z.argpartition(skipped)[:, skipped:]
+            return np.take_along_axis(at, order, axis=1), np.take_along_axis(z, order, axis=1)
+
+        for part in blocks(len(pixels)):
+            at = pixels[part]
+            z = self.oriented((take(self.values, at) - self.mean[at]) / scale[at])
+            found.append(best(at[None], z))
+        top, z = best(*map(np.hstack, zip(*found, strict=True)))
+        return top, z.min(axis=1)
 
     def _pooled(self, observed: Array, kept: Array) -> tuple[Array, Array]:
         n, step = len(self.values), observed - self.mean
@@ -83,17 +89,16 @@ class NormalScores:
     """
 
     def __init__(self, values: Array, aligned: bool) -> None:
-        n = len(values)
+        n, self.aligned = len(values), aligned
         self.mean, self.scale = np.zeros(1), np.ones(1)
         if aligned:
-            self.mean = values.mean(axis=0)
-            squares = (values - self.mean) ** 2 * n / (n - 1)
-            total = squares.sum(axis=0) * (n - 1) / n
-            floor = FLOOR * total.mean() / (n - 1)
-            self.scale = np.sqrt((total / (n - 1) + floor) * (1 + 1 / n))
-            others = (total - squares) / (n - 2) + floor
-            values = (values - self.mean) * np.sqrt(n / (n - 1) / others)
-        pool = np.sort(values, axis=None)
+            self.mean, variance = mean_and_variance(values)
+            self.squares, self.floor = n * variance, FLOOR * variance.mean() * n / (n - 1)
+            self.scale = np.sqrt((self.squares / (n - 1) + self.floor) * (1 + 1 / n))
+        pool = np.empty(values.size)
+        for part in blocks(values.shape[1]):
+            pool.reshape(n, -1)[:, part] = self._against_the_others(values, part)
+        pool.sort()
         edge = -special.ndtri(1 / (pool.size + 1))
         ranks = special.ndtr(np.linspace(-edge, edge, 200)) * (pool.size + 1)
         self.knots = np.unique(pool[(np.rint(ranks).astype(int) - 1).clip(0, pool.size - 1)])
@@ -102,7 +107,21 @@ class NormalScores:
         self.scores = special.ndtri(
             np.clip(0.5, lowest / (pool.size + 1), highest / (pool.size + 1))
         )
-        self.references = np.interp(values, self.knots, self.scores)
+
+    def _against_the_others(self, values: Array, part: slice) -> Array:
+        if not self.aligned:
+            return values[:, part]
+        n, deviations = len(values), values[:, part] - self.mean[part]
+        others = (self.squares[part] - deviations**2 * n / (n - 1)) / (n - 2) + self.floor
+        return deviations * np.sqrt(n / (n - 1) / others)
+
+    def of_references(self, values: Array, region: Array) -> Array:
+        """The scores of the references themselves, on the grid: (N, *S), and 0 outside."""
+        scores, pixels = np.zeros((len(values), region.size)), np.flatnonzero(region)
+        for part in blocks(len(pixels)):
+            standardised = self._against_the_others(values, part)
+            scores[:, pixels[part]] = np.interp(standardised, self.knots, self.scores)
+        return scores.reshape(-1, *region.shape)
 
     def __call__(self, observed: Array) -> Array:
         """Scores stop at the most extreme reference value: nothing is known beyond it."""

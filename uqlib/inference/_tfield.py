@@ -11,6 +11,7 @@ from itertools import combinations, islice, product
 import numpy as np
 
 from .._checks import Array
+from ._blocks import blocks
 from ._search import Search
 
 ROUNDING = 2e-6  # float32 error in r; a resample this close to the data counts as a tie
@@ -34,13 +35,13 @@ class TField:
         unit, varies = np.empty((n, len(pixels)), np.float32), np.empty(len(pixels), bool)
         effect, statistic = np.empty((2, len(pixels)))
         self.constant_effects = filled = 0
-        for start in range(0, len(pixels), 2 * _BLOCK):
-            values = read(pixels[start : start + 2 * _BLOCK])
+        for block in blocks(len(pixels)):
+            values = read(pixels[block])
             samples = np.split(values, [groups[0]])[: len(groups)]
             residuals = np.vstack([sample - sample.mean(axis=0) for sample in samples])
             spread, difference = _lengths(residuals), np.einsum("n,np->p", contrast, values)
             noise = 1e-12 * _lengths(values)
-            varies[start : start + 2 * _BLOCK] = keep = spread > noise
+            varies[block] = keep = spread > noise
             if not keep.all():
                 self.constant_effects += int((search.oriented(difference) > noise)[~keep].sum())
                 values, residuals = values[:, keep], residuals[:, keep]
@@ -110,8 +111,8 @@ class TField:
 
     def peaks(self, contrasts: Array) -> Iterator[Array]:
         """For one block of pixels after another, the most extreme r of each contrast."""
-        for start in range(0, self.unit.shape[1], _BLOCK):
-            r = self.resample(contrasts, slice(start, start + _BLOCK))
+        for block in blocks(self.unit.shape[1], _BLOCK):
+            r = self.resample(contrasts, block)
             extremes = [r.max(axis=1) if sign > 0 else -r.min(axis=1) for sign in self.search.signs]
             yield np.maximum.reduce(extremes)
 

@@ -1,4 +1,7 @@
-"""Algorithm 2 of Nazarovs et al. (2022): threshold in the warped space, then warp back."""
+"""Algorithm 2 of Nazarovs et al. (2022): threshold in the warped space, then warp back.
+
+`null_fields` are (N, *S), and 0 outside the search region.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -26,17 +29,15 @@ def check_warp(warp: "Warp | None", search: Search, method: str, inference: str)
 def fit_to(null_fields: Array, search: Search, progress: bool, rng: Seed) -> "Warp":
     from ..warp import fit_warp  # loads torch
 
-    fields = search.spread(null_fields, 0.0)
     spacing = search.grid.spacing
-    return fit_warp(fields, mask=search.region, spacing=spacing, progress=progress, rng=rng)
+    return fit_warp(null_fields, mask=search.region, spacing=spacing, progress=progress, rng=rng)
 
 
 def warped_curvatures(warp: "Warp", null_fields: Array, search: Search) -> tuple[Array, int]:
     """Curvatures and pixel count of the warped region. They are measured, not assumed, so an
     imperfect warp costs no validity."""
     region = warp.forward(search.region, order=0) > 0
-    fields = warp.forward(search.spread(null_fields, 0.0))
-    return rft.lkc_from_residuals(fields, mask=region), int(region.sum())
+    return rft.lkc_from_residuals(warp.forward(null_fields), mask=region), int(region.sum())
 
 
 def there_and_back(warp: "Warp", scores: Array, search: Search) -> Array:

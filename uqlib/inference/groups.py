@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import io
 from .._checks import Array, Seed
+from ._blocks import take
 from ._group_methods import Options, conclude
 from ._search import Search, as_raster, choose_method
 from ._skew import harmful_skew
@@ -50,11 +51,11 @@ def one_sample_test(
         level = io.Raster(np.broadcast_to(level.array, search.mask.shape))
     rows, levels = search.check(stack, "maps"), search.check(level, "baseline", stack=False)
     options.check_enough((len(rows),), len(search.signs))
-    field = TField(lambda at: _take(rows, at) - _take(levels, at), (len(rows),), search, method)
+    field = TField(lambda at: take(rows, at) - take(levels, at), (len(rows),), search, method)
 
     notes, pixels = [], np.flatnonzero(field.search.region)
     about_mean, sample = method not in ("sign", "top-5%"), pixels[:: 1 + len(pixels) // 8192]
-    if check_skew and about_mean and (skew := harmful_skew(_take(rows, sample), search.signs)):
+    if check_skew and about_mean and (skew := harmful_skew(take(rows, sample), search.signs)):
         notes.append(
             f"the maps are {skew}, so a {search.alternative!r} test of "
             "their mean could raise false alarms. Use method='sign' to test their median, or "
@@ -69,12 +70,6 @@ def one_sample_test(
         effect="map − baseline",
     )
     return conclude(field, question, options, notes, withhold=bool(notes))
-
-
-def _take(rows: Array, pixels: Array) -> Array:
-    unbroken = len(pixels) and pixels[-1] - pixels[0] + 1 == len(pixels)  # slices are faster
-    block = rows[:, pixels[0] : pixels[-1] + 1] if unbroken else rows.take(pixels, axis=1)
-    return block.astype(float, order="C")
 
 
 def compare_models(
@@ -131,7 +126,7 @@ def compare_models(
         notes.append(f"files were paired in order, from {a.names[0]!r} with {b.names[0]!r} on.")
 
     def read(pixels: Array) -> Array:
-        in_a, in_b = _take(first, pixels), _take(second, pixels)
+        in_a, in_b = take(first, pixels), take(second, pixels)
         return in_a - in_b if paired else np.vstack([in_a, in_b])
 
     question = Question(

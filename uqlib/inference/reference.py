@@ -50,12 +50,12 @@ class Reference:
         _warped.check_warp(warp, search, self.method, self.inference)
         self._spacing_given = spacing is not None
         self.aligned, self.cluster_p = aligned, check_level(cluster_p, "cluster_p")
-        self._values = search.check(maps, "reference").compress(search.mask.ravel(), axis=1)
+        self._values = _columns(search.check(maps, "reference"), search.mask.ravel())
         if len(self._values) < 4:
             raise ValueError(
                 f"too few reference maps: got {len(self._values)}, need 4, or 19 for α = 0.05"
             )
-        self._varies = (self._values != self._values[0]).any(axis=0)
+        self._varies = self._values.min(axis=0) < self._values.max(axis=0)
         if not self._varies.any():
             raise ValueError("reference is constant at every pixel inside the mask")
         self.warp, self._search = warp, search.keeping(self._varies)
@@ -69,14 +69,18 @@ class Reference:
             self._fit_gaussian(progress, rng)
 
     def _fit_gaussian(self, progress: bool, rng: Seed) -> None:
-        search, values = self._search, self._values.compress(self._varies, axis=1)
-        self._normal = NormalScores(values.astype(float, copy=False), self.aligned)
+        search, values = self._search, self._values
+        if not self._varies.all():
+            values = values.compress(self._varies, axis=1)
+        self._normal = NormalScores(values, self.aligned)
         self._pixels = _corrections.Pixels(values.shape[1], len(search.signs))
         self._by_alpha: dict[float, _corrections.Correction] = {}
-        scores = self._normal.references
+        if self.method not in ("rft", "warp"):
+            return
+        scores = self._normal.of_references(values, search.region)
         if self.method == "rft":
-            self._lkc = rft.lkc_from_residuals(search.spread(scores), mask=search.region)
-        elif self.method == "warp":
+            self._lkc = rft.lkc_from_residuals(scores, mask=search.region)
+        else:
             self.warp = self.warp or _warped.fit_to(scores, search, progress, rng)
             self._lkc, count = _warped.warped_curvatures(self.warp, scores, search)
             self._pixels = self._pixels._replace(size=count)
@@ -157,6 +161,11 @@ class Reference:
                 self._lkc, self._pixels, alpha, len(self._values)
             )
         return self._by_alpha[alpha]
+
+
+def _columns(rows: Array, chosen: Array) -> Array:
+    """A copy, so that a fitted reference outlives changes to the user's array."""
+    return rows.copy() if chosen.all() else rows.compress(chosen, axis=1)
 
 
 def fit_reference(reference: Any, **options: Any) -> Reference:

@@ -8,7 +8,9 @@ import numpy as np
 
 from .._checks import Array, as_mask, per_axis
 from .geometry import Axes, corner, intrinsic_volumes, subsets, whole_cells
-from .smoothness import FOUR_LN_2, unit_residuals
+from .smoothness import FOUR_LN_2, to_unit_length, varying
+
+PIECE = 2**14  # pixels at a time, which bounds the memory and keeps the work in cache
 
 
 def lkc_from_fwhm(mask: Any, *, fwhm: Any, spacing: Any = 1.0) -> Array:
@@ -25,7 +27,19 @@ def lkc_from_residuals(fields: Any, *, mask: Any = None) -> Array:
     intrinsic volumes of the triangulated lattice there (Taylor & Worsley 2007). It does not
     depend on the pixel spacing. Constant pixels are left out.
     """
-    return embedded_volumes(*unit_residuals(fields, mask))
+    return _in_pieces(*varying(fields, mask))
+
+
+def _in_pieces(fields: Array, mask: Array) -> Array:
+    """Halve the region until it is small, using L(A ∪ B) = L(A) + L(B) − L(A ∩ B)."""
+    if mask.size <= PIECE:
+        return embedded_volumes(to_unit_length(fields, mask), mask)
+    axis = int(np.argmax(mask.shape))
+    middle = mask.shape[axis] // 2
+    parts = slice(middle + 1), slice(middle, None), slice(middle, middle + 1)
+    indices = [(slice(None),) * axis + (part,) for part in parts]
+    first, second, shared = (_in_pieces(fields[:, *index], mask[index]) for index in indices)
+    return first + second - shared
 
 
 def embedded_volumes(points: Array, mask: Array) -> Array:
@@ -44,9 +58,8 @@ def embedded_volumes(points: Array, mask: Array) -> Array:
             for a, b in combinations(range(size), 2):
                 along = tuple(axis for axis in chain[b] if axis not in chain[a])
                 across = tuple(axis for axis in cell if axis not in along)
-                edges[a, b] = edges[b, a] = squared[along][corner(mask.ndim, across, chain[a])][
-                    whole
-                ]
+                lengths = squared[along][corner(mask.ndim, across, chain[a])]
+                edges[a, b] = edges[b, a] = lengths[whole]
             for j, volume in enumerate(_simplex_volumes(edges)):
                 volumes[j] += (-1) ** (size - 1 - j) * volume
     return volumes
@@ -78,8 +91,9 @@ def _simplex_volumes(edges: Array) -> list[float]:
     if size == 3:
         return [count, lengths.sum() / 2, area(0, 1, 2)]
 
-    gram = np.array([[dot(0, a, b) for a in (1, 2, 3)] for b in (1, 2, 3)])
-    six_volumes = np.sqrt(np.linalg.det(gram.T).clip(0))
+    (x, y, z), xy, xz, yz = edges[0, 1:], dot(0, 1, 2), dot(0, 1, 3), dot(0, 2, 3)
+    gram_determinant = x * y * z + 2 * xy * xz * yz - x * yz**2 - y * xz**2 - z * xy**2
+    six_volumes = np.sqrt(gram_determinant.clip(0))
     width = 0.0
     for length, (a, b) in zip(lengths, combinations(range(4), 2), strict=True):
         c, d = {0, 1, 2, 3} - {a, b}

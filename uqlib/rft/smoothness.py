@@ -5,25 +5,38 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import Array, as_array, as_finite, as_mask, per_axis
+from .._checks import Array, as_array, as_mask, per_axis
 from .geometry import corner
 
 FOUR_LN_2 = 4 * math.log(2)  # the variance of a unit field's derivative, times FWHM²
 
 
-def unit_residuals(fields: Any, mask: Any) -> tuple[Array, Array]:
-    """Fields (N, *S) centred and scaled to length 1 at each pixel, and the mask less constants."""
+def varying(fields: Any, mask: Any) -> tuple[Array, Array]:
+    """The checked fields (N, *S), and the mask without its constant pixels."""
     fields = as_array(fields, "fields")
     if not 2 <= fields.ndim <= 4 or len(fields) < 4:
         raise ValueError(f"fields must have shape (N, *S) with N ≥ 4, got {fields.shape}")
     mask = as_mask(mask, fields.shape[1:])
-    residuals = as_finite(np.where(mask, fields, 0), "fields").astype(float, copy=False)
-    mask = mask & (np.ptp(residuals, axis=0) > 0)
-    if not mask.any():
+    lowest, highest = fields.min(axis=0), fields.max(axis=0)
+    if (bad := mask & ~(np.isfinite(lowest) & np.isfinite(highest))).any():
+        pixel = tuple(np.argwhere(bad)[0].tolist())
+        raise ValueError(f"fields must be finite, got NaN or infinity at pixel {pixel}")
+    if not (mask := mask & (highest > lowest)).any():
         raise ValueError("fields must vary at some pixel inside the mask")
+    return fields, mask
+
+
+def to_unit_length(fields: Array, mask: Array) -> Array:
+    """Each pixel's N values centred and scaled to length 1; 0 outside `mask`."""
+    residuals = np.where(mask, fields, 0).astype(float, copy=False)
     residuals -= residuals.mean(axis=0)
     residuals /= np.where(mask, np.sqrt(np.einsum("n...,n...->...", residuals, residuals)), 1)
-    return residuals, mask
+    return residuals
+
+
+def unit_residuals(fields: Any, mask: Any) -> tuple[Array, Array]:
+    fields, mask = varying(fields, mask)
+    return to_unit_length(fields, mask), mask
 
 
 def _roughness(squared_step: Array, n: int) -> Array:
