@@ -71,7 +71,8 @@ def test_bands_palettes_and_keys(tmp_path, rng):
     picture.save(png)
     assert np.array_equal(uq.io.read_labels(png), labels)
     assert uq.io.read_image(png).array[1, 0].tolist() == [0, 0, 255]
-    assert np.array_equal(uq.io.read_mask(png), labels != 1)
+    with pytest.warns(UserWarning, match="index 0 is not black"):
+        assert np.array_equal(uq.io.read_mask(png), labels != 1)
     with pytest.raises(ValueError, match="colour palette"):
         uq.io.read_map(png)
     for mode in ("RGBA", "LA", "P"):

@@ -1,5 +1,7 @@
 """Turn what users pass into clean NumPy arrays, or say what is wrong with it."""
 
+import sys
+import warnings
 from collections.abc import Collection
 from typing import Any
 
@@ -7,6 +9,14 @@ import numpy as np
 
 Array = np.ndarray[Any, Any]
 Seed = int | np.random.Generator | None
+
+
+def warn(message: str) -> None:
+    """Say that input is ambiguous, pointing at the user's line and not at ours."""
+    level = 2
+    while sys._getframe(level - 1).f_globals.get("__name__", "").startswith("uqlib."):
+        level += 1
+    warnings.warn(message, stacklevel=level)
 
 
 def as_array(value: Any, name: str) -> Array:
@@ -46,6 +56,22 @@ def as_mask(mask: Any, shape: tuple[int, ...] | None = None) -> Array:
     if array.dtype.kind == "f" and (array != np.round(array)).any():
         raise ValueError("mask holds fractions; threshold it first, as in mask > 0.5")
     return array != 0
+
+
+def scale_warnings(arrays: dict[str, Array]) -> list[str]:
+    """Warn if two {name: array} look like one quantity saved at two bit depths."""
+    (name, a), (other, b) = arrays.items()
+    if a.dtype == b.dtype or "u" not in (a.dtype.kind, b.dtype.kind):
+        return []
+    tops = [float(np.nanmax(array)) for array in (a, b)]
+    if max(tops) <= 16 * min(tops):
+        return []
+    message = (
+        f"{name} is {a.dtype} up to {tops[0]:g}, but {other} is {b.dtype} up to {tops[1]:g}. "
+        "Values are never rescaled; are they on one scale?"
+    )
+    warn(message)
+    return [message]
 
 
 def per_axis(value: Any, ndim: int, name: str) -> Array:

@@ -70,11 +70,12 @@ def npy_size(file: IO[bytes]) -> int:
     return math.prod(shape) * dtype.itemsize
 
 
-def read_npz(path: Path) -> dict[str, Array]:
+def read_npz(path: Path, only: str | None = None) -> dict[str, Array]:
+    """All arrays of an .npz file, or `only` the one of that name if it is there."""
     with zipfile.ZipFile(path) as archive:
         check_size(sum(npy_size(archive.open(name)) for name in archive.namelist()))
     with np.load(path, allow_pickle=False) as arrays:
-        return dict(arrays)
+        return {only: arrays[only]} if only is not None and only in arrays else dict(arrays)
 
 
 def save_archive(
@@ -85,6 +86,11 @@ def save_archive(
     present: dict[str, Any] = {key: array for key, array in arrays.items() if array is not None}
     with atomic(path) as scratch, scratch.open("wb") as file:
         np.savez_compressed(file, uqlib=np.array(header), **present)
+
+
+def is_archive(path: Path) -> bool:
+    """Whether `save_archive` wrote the file, whatever it was named."""
+    return zipfile.is_zipfile(path) and zipfile.Path(path, "uqlib.npy").exists()
 
 
 def read_archive(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:

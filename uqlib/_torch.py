@@ -42,7 +42,10 @@ def as_input(value: Any, name: str, network: nn.Module) -> Tensor:
 
 
 def state_arrays(network: nn.Module) -> dict[str, Array]:
-    return {name: value.cpu().numpy() for name, value in network.state_dict().items()}
+    return {
+        name: (value.float() if value.dtype == torch.bfloat16 else value).cpu().numpy()
+        for name, value in network.state_dict().items()
+    }
 
 
 def load_state_arrays(network: nn.Module, arrays: Mapping[str, Array]) -> None:

@@ -7,42 +7,16 @@ from a file. A file that claims more than 4 GiB is refused from its header.
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from . import _formats
-from ._checks import Array, as_array, as_mask
-from ._storage import PathLike, atomic, check_size, read_archive, reading
-
-
-@dataclass(frozen=True, eq=False)
-class Raster:
-    """An array with what its file says about space. It can be passed wherever an array can."""
-
-    array: Array
-    spacing: tuple[float, ...] | None = None
-    affine: Array | None = None  # NIfTI's, from voxel indices to millimetres
-    stacked: bool = False  # the first axis counts maps, and is no part of that space
-    names: tuple[str, ...] = ()  # the files of a stack, in order
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.array.shape
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(self.array, dtype, copy=copy)
-
-    def check_same_space(self, other: "Raster", name: str) -> None:
-        if self.affine is None or other.affine is None:
-            return
-        if not np.allclose(self.affine, other.affine, atol=1e-3):
-            raise ValueError(
-                f"{name} has another affine than the other maps, so its voxels lie elsewhere; "
-                "resample it first"
-            )
+from . import _bands, _formats
+from ._checks import Array, as_array, scale_warnings, warn
+from ._raster import Raster
+from ._storage import PathLike, atomic, check_size, is_archive, read_archive, reading
 
 
 def _read(path: PathLike, key: str | None) -> _formats.Contents:
@@ -56,7 +30,7 @@ def _read(path: PathLike, key: str | None) -> _formats.Contents:
 
 
 def _raster(contents: _formats.Contents, array: Array) -> Raster:
-    return Raster(array, contents.spacing, contents.affine)
+    return Raster(array, contents.spacing, contents.affine, frame=contents.frame)
 
 
 def read_image(
@@ -74,54 +48,36 @@ def read_image(
     return _raster(contents, np.moveaxis(contents.array, -1 if axis is None else axis, -1))
 
 
-def _one_band(path: PathLike, key: str | None, *, indices: bool) -> Raster:
-    contents = _read(path, key)
-    array = contents.array
-    if contents.palette is not None:
-        colours = contents.palette.astype(np.uint8)[array]
-        if not indices and np.ptp(colours, axis=-1).any():
-            raise ValueError(f"{path} has a colour palette, which hides the values; save those")
-        array = array if indices else colours[..., 0]
-    elif contents.band_axis is not None:
-        bands = np.moveaxis(array, contents.band_axis, 0)
-        if not all(np.array_equal(band, bands[0], equal_nan=True) for band in bands):
-            raise ValueError(
-                f"{path} has {len(bands)} different bands where one is expected; "
-                "use read_image for a picture, or read_maps for a stack"
-            )
-        array = bands[0]
-    return _raster(contents, array)
-
-
 def read_map(path: PathLike, *, key: str | None = None) -> Raster:
     """One map (*S,). Grey that was saved as RGB, or with a grey palette, counts as one band."""
-    return _one_band(path, key, indices=False)
+    contents = _read(path, key)
+    return _raster(contents, _bands.values(contents, path))
 
 
 def read_labels(path: PathLike, *, key: str | None = None) -> Raster:
     """A label map (*S,). A palette PNG gives its indices."""
-    return _one_band(path, key, indices=True)
+    contents = _read(path, key)
+    return _raster(contents, _bands.whole_numbers(_bands.one_band(contents, path), contents.step))
 
 
 def read_mask(path: PathLike, *, key: str | None = None) -> Raster:
     """A boolean mask (*S,): true where any band is not 0 or, with a palette, not black."""
     contents = _read(path, key)
-    if contents.palette is not None:
-        black = contents.palette.sum(axis=1)[contents.array] == 0
-        return _raster(contents, ~black if black.any() else contents.array != 0)
-    mask = as_mask(contents.array)
-    return _raster(
-        contents, mask if contents.band_axis is None else np.asarray(mask.any(contents.band_axis))
-    )
+    return _raster(contents, _bands.mask(contents, path))
+
+
+def files_in(folder: PathLike) -> list[Path]:
+    """The folder's readable files by name, with 2 before 10, and without hidden ones."""
+    listed = Path(folder).expanduser().iterdir()
+    files = [file for file in listed if _formats.extension(file) and file.name[0] != "."]
+    kinds = {_formats.READERS[_formats.extension(file) or ""]: file.name for file in files}
+    if len(kinds) > 1:
+        warn(f"{folder} mixes formats, as in {sorted(kinds.values())}; every file is read")
+    return sorted(files, key=_natural_order)
 
 
 def _stack(source: Any, read: Any, **options: Any) -> Raster:
-    if isinstance(source, str | os.PathLike):
-        listed = Path(source).expanduser().iterdir()
-        files = [file for file in listed if _formats.extension(file) and file.name[0] != "."]
-        files.sort(key=_natural_order)
-    else:
-        files = [Path(file) for file in source]
+    files = files_in(source) if isinstance(source, str | os.PathLike) else list(map(Path, source))
     if not files:
         raise ValueError(f"{source} holds no file ending in {', '.join(_formats.READERS)}")
     rasters = [read(files[0], **options)]
@@ -131,11 +87,12 @@ def _stack(source: Any, read: Any, **options: Any) -> Raster:
         first, raster = rasters[0], read(file, **options)
         if raster.shape != first.shape:
             raise ValueError(f"{file} has shape {raster.shape}, but {files[0]} has {first.shape}")
-        if raster.array.dtype != first.array.dtype and ".png" in (
-            file.suffix.lower(),
-            files[0].suffix.lower(),
-        ):
-            raise ValueError(f"{file} and {files[0]} differ in bit depth, so their scales differ")
+        is_png = ".png" in (file.suffix.lower(), files[0].suffix.lower())
+        if is_png and raster.array.dtype != first.array.dtype:
+            raise ValueError(
+                f"{file} and {files[0]} differ in bit depth, so their scales may differ"
+            )
+        scale_warnings({str(file): raster.array, str(files[0]): first.array})
         first.check_same_space(raster, str(file))
         rasters.append(raster)
     array = np.stack([raster.array for raster in rasters])
@@ -160,6 +117,11 @@ def read_maps(source: PathLike | Sequence[PathLike], *, key: str | None = None) 
     ):
         raise ValueError(f"{source} holds one map where several are expected; give a folder")
     maps = np.moveaxis(contents.array, contents.band_axis or 0, 0)
+    if contents.band_axis is not None and not contents.is_one_picture and maps.ndim > 3:
+        if _bands.all_bands_equal(contents):
+            maps = maps[0]
+        else:
+            warn(f"{source} has both pages and bands; each of its {len(maps)} bands is one volume")
     return replace(_raster(contents, maps), stacked=True)
 
 
@@ -168,18 +130,28 @@ def read_images(source: PathLike | Sequence[PathLike], **options: Any) -> Raster
     return _stack(source, read_image, **options)
 
 
-def write(path: PathLike, data: Any, *, like: Raster | None = None) -> None:
+def write(path: PathLike, data: Any, *, like: Raster | PathLike | None = None) -> None:
     """Write an array atomically. NIfTI takes its affine from `like`, or from a `Raster`."""
-    if _formats.extension(Path(path)) is None:
+    if (extension := _formats.extension(Path(path))) is None:
         raise ValueError(f"{path} must end in one of {', '.join(_formats.READERS)}")
     array = as_array(data, "data")
+    like = read_image(like) if isinstance(like, str | os.PathLike) else like
     space = like or (data if isinstance(data, Raster) else Raster(array))
-    in_space = len(space.spacing or array.shape) if space.stacked else array.ndim
-    if array.ndim > in_space and ".nii" in str(_formats.extension(Path(path))):
-        volumes = array.reshape(*array.shape, *[1] * (3 - in_space))
-        array = np.moveaxis(volumes, 0, -1)  # NIfTI counts maps on its fourth axis
+    if extension.startswith(".nii"):
+        array = _maps_last(array, space)
     with atomic(path) as scratch:
-        _formats.write_array(scratch, array, space.spacing, space.affine)
+        _formats.write_array(scratch, array, space)
+
+
+def _maps_last(array: Array, space: Raster) -> Array:
+    """NIfTI counts the maps of a stack on its fourth axis."""
+    grid = space.shape[space.stacked :][: len(space.spacing or space.shape)]
+    starts_with_grid = array.shape[: len(grid)] == grid
+    if array.shape[1 : 1 + len(grid)] == grid and (space.stacked or not starts_with_grid):
+        return np.moveaxis(array.reshape(*array.shape, *[1] * (3 - len(grid))), 0, -1)
+    if not starts_with_grid and space.affine is not None:
+        warn(f"data has shape {array.shape}, but the affine of like is for a grid of {grid}")
+    return array
 
 
 def load(path: PathLike) -> Any:
@@ -189,11 +161,12 @@ def load(path: PathLike) -> Any:
     `diag`, `image` and `labels`), and a .pkl of Nussbaum et al.'s demo tool.
     """
     with reading(path) as file:
-        if file.suffix.lower() in (".pkl", ".pickle"):
+        ours = is_archive(file)
+        if not ours and file.suffix.lower() in (".pkl", ".pickle"):
             from . import _authors_pickle
 
             return _authors_pickle.read(file)
-        if _formats.extension(file) not in (".npz", None):
+        if not ours and _formats.extension(file) not in (".npz", None):
             raise ValueError("it holds an array, not a model; use uq.io.read_map or read_image")
         header, arrays = read_archive(file)
         if header.get("format") == "warp":

@@ -42,9 +42,49 @@ def test_dropout_leaves_the_network_and_its_batch_norm_alone(inputs):
         nets.add_dropout(nn.Conv2d(3, 2, 1), 0.1)
 
 
-def test_a_networks_own_dropout_is_switched_on():
-    maps = uq.uncertainty_maps(nn.Dropout(0.5).eval(), np.ones((1, 1, 500)), output="values", rng=0)
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize("prepare", [lambda network: network, torch.jit.script])
+def test_a_networks_own_dropout_is_switched_on(prepare):
+    network = prepare(nn.Sequential(nn.Dropout(0.5)).eval())
+    maps = uq.uncertainty_maps(network, np.ones((1, 1, 500)), output="values", rng=0)
     assert maps.variance.mean() == pytest.approx(1, abs=0.02)
+
+
+class Wrapped(nn.Sequential):
+    def forward(self, x):
+        return self.wrap(super().forward(x))
+
+
+@pytest.mark.parametrize(("classes", "squash"), [(4, nn.Softmax(dim=1)), (1, nn.Sigmoid())])
+def test_probabilities_and_dicts_give_the_maps_of_the_logits(inputs, classes, squash):
+    network = Wrapped(nn.Dropout(0.3), nn.Conv2d(3, classes, 1))
+    network.wrap = lambda logits: {"out": logits, "aux": None}
+    expected = uq.uncertainty_maps(network, inputs, rng=0)
+    with pytest.raises(ValueError, match="from 0 to 1"):
+        uq.uncertainty_maps(network, inputs, output="probabilities")
+    network.wrap = squash.forward
+    found = uq.uncertainty_maps(network, inputs, output="probabilities", rng=0)
+    assert np.allclose(found.mutual_information, expected.mutual_information, atol=1e-6)
+    with pytest.warns(UserWarning, match="look like probabilities"):
+        uq.uncertainty_maps(network, inputs)
+    network.wrap = lambda logits: (logits, None)
+    with pytest.raises(ValueError, match="one tensor"):
+        uq.uncertainty_maps(network, inputs)
+
+
+def test_maps_that_would_mean_nothing_are_named(inputs):
+    with pytest.warns(UserWarning, match="all draws are equal"):
+        uq.uncertainty_maps(nn.Conv2d(3, 2, 1), inputs)
+    with pytest.raises(ValueError, match="batch axis"):
+        uq.uncertainty_maps(nn.Conv2d(3, 2, 1), inputs[0])
+    with pytest.raises(ValueError, match="torch.nn.Module"):
+        uq.uncertainty_maps(torch.sigmoid, inputs)
+
+
+def test_bfloat16_weights_come_back(tmp_path):
+    first, second = nn.Linear(3, 2).bfloat16(), nn.Linear(3, 2).bfloat16()
+    nets.save_weights(first, tmp_path / "weights.npz")
+    assert torch.equal(nets.load_weights(second, tmp_path / "weights.npz").weight, first.weight)
 
 
 def test_an_ensemble_gives_one_draw_a_member(inputs):

@@ -1,12 +1,12 @@
 """Checks and conversions of what a `FactorModel` is built from."""
 
 import colorsys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from .._checks import Array, as_array, as_finite
+from .._checks import Array, as_array, as_finite, warn
 
 # Okabe & Ito's colours for colour-blind readers, then some of Paul Tol's.
 PALETTE = (
@@ -15,11 +15,22 @@ PALETTE = (
 )
 
 
-def looks_channel_first(shape: tuple[int, ...]) -> bool:
-    """Whether the last axis of `shape`, meant as (*S, C), looks like a side of the image."""
-    square = len(shape) > 2 and shape[-1] == shape[-2] >= max(8, 2 * shape[0])
-    slab = len(shape) == 4 and 4 * shape[0] <= shape[-1] <= min(shape[1:3])
-    return square or slab or (shape[-1] > 20 and shape[-1] >= min(shape[:-1]))
+def check_classes_last(shape: tuple[int, ...], name: str, draws: tuple[int, ...] = ()) -> None:
+    """Stop if the last axis of `shape`, meant as (*S, C), looks like a side of the image."""
+    first, last, ndim = shape[0], shape[-1], len(shape)
+    square = ndim > 2 and last == shape[-2] >= max(8, 2 * first)
+    slab = ndim == 4 and 4 * first <= last <= min(shape[1:3])
+    batch = "Drop the first axis if it is a batch of one. " * (first == 1 and ndim > 2)
+    message = (
+        f"{name} has shape {draws + shape}, which looks channel-first or without a class axis, "
+        f"but ({'N, ' * len(draws)}*S, C) is expected. {batch}Give FactorModel "
+        f"class_axis={len(draws)}, add an axis of 1 for a single logit, or give class_axis=-1 if "
+        f"there really are {last} classes"
+    )
+    if square or slab or (last > 20 and last >= min(shape[:-1])):
+        raise ValueError(message)
+    if ndim > 2 and max(12, 4 * first) <= min(shape[1:]):  # possible, as a very thin image
+        warn(message)
 
 
 def parameters(
@@ -50,12 +61,8 @@ def parameters(
         if diag.min() < 0:
             raise ValueError(f"diag must hold variances of at least 0, got {diag.min()}")
         arrays.append(diag)
-    if class_axis is None and looks_channel_first(mean.shape):
-        raise ValueError(
-            f"mean has shape {mean.shape}, which looks channel-first or without a class axis, "
-            "but (*S, C) is expected. Pass class_axis=0, add an axis of 1 for a single logit, or "
-            f"pass class_axis=-1 if there really are {mean.shape[-1]} classes"
-        )
+    if class_axis is None:
+        check_classes_last(mean.shape, "mean")
 
     axis = np.lib.array_utils.normalize_axis_index(
         -1 if class_axis is None else class_axis, mean.ndim, "class_axis"
@@ -78,9 +85,21 @@ def orthogonal(matrix: Any, rank: int, name: str) -> Array:
     return matrix
 
 
-def class_names(names: Sequence[str] | None, classes: int) -> tuple[str, ...]:
-    if names is None:
+def _by_index(entries: Any) -> Any:
+    """A list from {index: entry} or {entry: index}, as data sets often describe their classes."""
+    if isinstance(entries, Mapping):
+        for pairs in (entries.items(), zip(entries.values(), entries, strict=True)):
+            table = {str(index): entry for index, entry in pairs}
+            if set(table) == set(order := [str(index) for index in range(len(entries))]):
+                return [table[index] for index in order]
+        warn(f"{entries!r} does not number the classes from 0, so its keys are taken in order")
+    return entries
+
+
+def class_names(given: Sequence[str] | None, classes: int) -> tuple[str, ...]:
+    if given is None:
         return tuple(f"class {k}" for k in range(classes))
+    names = _by_index(given)
     if isinstance(names, str) or len(names) != classes:
         raise ValueError(f"class_names must list {classes} names, got {names!r}")
     return tuple(map(str, names))

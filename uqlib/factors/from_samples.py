@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._checks import Array, as_finite, check_count
-from ._inputs import looks_channel_first
+from ._inputs import check_classes_last
 from ._parallel import chunks
 
 
@@ -14,12 +14,8 @@ def fit(logits: Any, rank: int | None, class_axis: int | None) -> tuple[Array, A
     logits = as_finite(logits, "logits")
     if not 3 <= logits.ndim <= 5 or len(logits) < 2 or not logits.size:
         raise ValueError(f"logits must have shape (N, *S, C) with N ≥ 2, got {logits.shape}")
-    if class_axis is None and looks_channel_first(logits.shape[1:]):
-        raise ValueError(
-            f"logits has shape {logits.shape}, which looks channel-first or without a class axis, "
-            "but (N, *S, C) is expected. Pass class_axis=1, add an axis of 1 for a single logit, "
-            "or pass class_axis=-1 if the classes really are last"
-        )
+    if class_axis is None:
+        check_classes_last(logits.shape[1:], "logits", logits.shape[:1])
     if class_axis in (0, -logits.ndim):
         raise ValueError("class_axis cannot be 0, as the first axis of logits counts the draws")
     logits = np.moveaxis(logits, -1 if class_axis is None else class_axis, -1)

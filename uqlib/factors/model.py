@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .._checks import Array, Seed, as_finite, check_count
+from .._checks import Array, Seed, as_finite, check_count, warn
 from .._storage import PathLike, save_archive
 from . import _inputs, clicks, from_samples
 from ._parallel import chunks, in_parallel
@@ -76,6 +76,8 @@ class FactorModel:
                 f"shape must be (C, *S) of one image with {distribution.loc.numel()} logits in "
                 f"all, got {tuple(shape)}; the distribution's are {tuple(distribution.loc.shape)}"
             )
+        if len(shape) > 2 and 4 * shape[-1] <= min(shape[:-1]):
+            warn(f"shape {tuple(shape)} looks channel-last, but it is read as (C, *S)")
         mean, diag = distribution.loc.reshape(*shape), distribution.cov_diag.reshape(*shape)
         return cls(mean, distribution.cov_factor.reshape(*shape, -1), diag, class_axis=0, **details)
 

@@ -43,21 +43,32 @@ class Search:
     region: Array  # the mask without its constant pixels
     alternative: str
     grid: io.Raster  # the mask again, with the maps' spacing and affine
+    spacing_given: bool
 
     @classmethod
     def over(cls, maps: io.Raster, mask: Any, alternative: str, spacing: Any) -> "Search":
         shape = maps.shape[1:]
         if isinstance(mask, str | os.PathLike):
             mask = io.read_mask(mask)
-        if isinstance(mask, io.Raster):
-            maps.check_same_space(mask, "mask")
-        mask = as_mask(mask, shape)
-        if not mask.any():
+        inside = as_mask(mask, shape)
+        if not inside.any():
             raise ValueError("mask is empty: it must be true at one pixel or more")
-        spacing = maps.spacing if spacing is None else spacing
         sizes = per_axis(1.0 if spacing is None else spacing, len(shape), "spacing")
-        grid = io.Raster(mask, tuple(sizes.tolist()), maps.affine)
-        return cls(mask, mask, choose(alternative, SIGNS, "alternative"), grid)
+        grid = io.Raster(inside, tuple(sizes.tolist()))
+        alternative = choose(alternative, SIGNS, "alternative")
+        search = cls(inside, inside, alternative, grid, spacing is not None).placed(maps, "maps")
+        return search.placed(mask, "mask") if isinstance(mask, io.Raster) else search
+
+    def placed(self, raster: io.Raster, name: str) -> "Search":
+        """The first input that knows its place in space gives it to all; the rest must agree."""
+        self.grid.check_same_space(raster, name)
+        if self.grid.affine is not None:
+            return self
+        grid = replace(self.grid, affine=raster.affine, frame=raster.frame)
+        if raster.spacing is None or self.spacing_given:
+            return replace(self, grid=grid)
+        sizes = per_axis(raster.spacing, self.mask.ndim, f"the spacing of {name}")
+        return replace(self, grid=replace(grid, spacing=tuple(sizes.tolist())), spacing_given=True)
 
     def check(self, maps: io.Raster, name: str, *, stack: bool = True) -> Array:
         """The maps as (N, all pixels), once they fit the grid and are finite inside the mask."""
@@ -67,7 +78,6 @@ class Search:
             raise ValueError(
                 f"{name} must have shape {wanted} like the other maps, got {maps.shape}"
             )
-        self.grid.check_same_space(maps, name)
         rows = maps.array.reshape(-1, self.mask.size)
         for index, row in enumerate(rows):
             if (bad := self.mask.ravel() & ~np.isfinite(row)).any():

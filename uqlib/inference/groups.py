@@ -1,12 +1,11 @@
 """Tests on samples of maps: against a tolerated level, and one model against another."""
 
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .. import io
-from .._checks import Array, Seed
+from .._checks import Array, Seed, scale_warnings, warn
 from ._blocks import take
 from ._group_methods import Options, conclude
 from ._search import Search, as_raster, choose_method
@@ -50,6 +49,7 @@ def one_sample_test(
     if not level.shape:
         level = io.Raster(np.broadcast_to(level.array, search.mask.shape))
     rows, levels = search.check(stack, "maps"), search.check(level, "baseline", stack=False)
+    search = search.placed(level, "baseline")
     options.check_enough((len(rows),), len(search.signs))
     field = TField(lambda at: take(rows, at) - take(levels, at), (len(rows),), search, method)
 
@@ -61,7 +61,7 @@ def one_sample_test(
             "their mean could raise false alarms. Use method='sign' to test their median, or "
             "compare_models against maps from trusted inputs."
         )
-        warnings.warn(notes[0], stacklevel=2)
+        warn(notes[0])
     centre = "median" if method == "sign" else "mean"
     question = Question(
         null=f"the maps' {centre} equals the baseline at every pixel",
@@ -109,6 +109,7 @@ def compare_models(
     a, b = as_raster(a, "a", stack=True), as_raster(b, "b", stack=True)
     search = Search.over(a, mask, alternative, spacing)
     first, second = search.check(a, "a"), search.check(b, "b")
+    search = search.placed(b, "b")
     if paired and len(first) != len(second):
         raise ValueError(
             f"paired maps must be equal in number, got {len(first)} in a and {len(second)} in b; "
@@ -116,7 +117,7 @@ def compare_models(
         )
     groups = (len(first),) if paired else (len(first), len(second))
     options.check_enough(groups, len(search.signs))
-    notes = []
+    notes = scale_warnings({"a": first, "b": second})
     if paired and a.names and b.names and a.names != b.names:
         for name, partner in zip(a.names, b.names, strict=True):
             if name != partner and (name in b.names or partner in a.names):

@@ -1,12 +1,11 @@
 """One map against reference maps: where is the model less sure than it usually is?"""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .. import rft
-from .._checks import Array, Seed, check_level, choose
+from .._checks import Array, Seed, check_level, choose, scale_warnings
 from . import _clusters, _corrections, _warped
 from ._search import Search, as_raster, choose_method
 from ._standardise import NormalScores, PooledScores
@@ -48,7 +47,6 @@ class Reference:
         if self.inference == "cluster" and self.method not in ("rank", "warp"):
             raise ValueError(f"inference='cluster' needs method 'rank' or 'warp', got {method!r}")
         _warped.check_warp(warp, search, self.method, self.inference)
-        self._spacing_given = spacing is not None
         self.aligned, self.cluster_p = aligned, check_level(cluster_p, "cluster_p")
         self._values = _columns(search.check(maps, "reference"), search.mask.ravel())
         if len(self._values) < 4:
@@ -87,19 +85,16 @@ class Reference:
 
     def test(self, observed: Any, *, alpha: float = 0.05) -> TestResult:
         """Test one map (*S,). Testing many needs a correction over maps as well."""
-        search, n, notes = self._search, len(self._values), []
+        search, n = self._search, len(self._values)
         if n < (needed := _corrections.needed_for(check_level(alpha))) and self.method != "top-5%":
             raise ValueError(
                 f"too few reference maps for α = {alpha:g}: got {n}, need at least {needed}"
             )
         raster = as_raster(observed, "observed", stack=False)
         values = search.check(raster, "observed", stack=False)[0][search.mask.ravel()]
+        notes = scale_warnings({"observed": values, "reference": self._values})
         values, kept = values.astype(float), self._varies
-        if search.grid.affine is None and raster.affine is not None:
-            spacing = search.grid.spacing if self._spacing_given else raster.spacing
-            search = replace(
-                search, grid=replace(search.grid, affine=raster.affine, spacing=spacing)
-            )
+        search = search.placed(raster, "observed")
         departs = ~kept & (values != self._values[0])
         if departs.any() and self._ranks:
             kept = kept | departs

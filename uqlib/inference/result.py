@@ -131,7 +131,7 @@ class TestResult:
         """Write one of the maps with `uq.io.write`. NIfTI gets the input's affine."""
         maps = ("mask", "p_values", "statistic", "effect", "cluster_labels")
         array = getattr(self, choose(what, maps, "what"))
-        io.write(path, io.Raster(array, self.spacing, self.affine))
+        io.write(path, io.Raster(array, self.spacing, self.affine, frame=self._search.grid.frame))
 
     def __repr__(self) -> str:
         question = self.question

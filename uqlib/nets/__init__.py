@@ -1,8 +1,9 @@
 """Networks that are unsure, and their training. Tensors here are channel-first, as in torch."""
 
 from .bayesian import VariationalConv, kl_divergence
+from .dropout import MCDropout, add_dropout
 from .shipped import build, pretrained
-from .sources import Ensemble, MCDropout, add_dropout, sample_outputs, uncertainty_maps
+from .sources import Ensemble, sample_outputs, uncertainty_maps
 from .ssn import SSN, LowRankLogits, SSNHead, ssn_loss
 from .training import load_weights, save_weights, train
 from .unet import UNet

@@ -9,7 +9,7 @@ from .._checks import Seed, choose
 from .._torch import seeded
 from ..datasets import path
 from .bayesian import VariationalConv
-from .sources import add_dropout
+from .dropout import add_dropout
 from .ssn import SSN, SSNHead
 from .training import load_weights
 from .unet import UNet

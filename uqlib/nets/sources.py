@@ -1,7 +1,6 @@
 """From any stochastic torch model to uncertainty maps."""
 
-import copy
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
@@ -10,51 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._checks import Array, Seed, check_count, choose
+from .._checks import Array, Seed, check_count, choose, warn
 from .._progress import progress_bar
 from .._torch import as_input, in_mode, seeded
+from .dropout import MCDropout as MCDropout  # pickled networks look for it here
+from .dropout import add_dropout as add_dropout
+from .dropout import is_dropout
 from .ssn import LowRankLogits
-
-_ACTIVATIONS = (nn.ReLU, nn.LeakyReLU, nn.GELU, nn.SiLU, nn.ELU, nn.Tanh)
-_DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d)
-
-
-class MCDropout(nn.Module):
-    """Dropout of whole channels that stays on in evaluation mode (Gal & Ghahramani 2016)."""
-
-    def __init__(self, rate: float) -> None:
-        super().__init__()
-        if not 0 <= rate < 1:
-            raise ValueError(f"rate must be at least 0 and below 1, got {rate!r}")
-        self.rate = rate
-
-    def forward(self, x: Tensor) -> Tensor:
-        keep = torch.rand(x.shape[:2] + (1,) * (x.ndim - 2), device=x.device) >= self.rate
-        return x * (keep.to(x.dtype) / (1 - self.rate))
-
-
-def add_dropout(
-    network: nn.Module, rate: float, *, after: tuple[type[nn.Module], ...] = _ACTIVATIONS
-) -> nn.Module:
-    """A copy of `network` with `MCDropout` after each layer of a type in `after`.
-
-    The copy is in evaluation mode, so batch normalisation keeps its running statistics.
-    """
-    network = copy.deepcopy(network)
-    places = [
-        (name, layer)
-        for name, layer in network.named_modules(remove_duplicate=False)
-        if name and isinstance(layer, after)
-    ]
-    if not places:
-        raise ValueError(
-            "network has no activation layer to put dropout after; name the layer types, "
-            "as in after=(torch.nn.Conv2d,)"
-        )
-    for name, layer in places:
-        parent, _, child = name.rpartition(".")
-        setattr(network.get_submodule(parent), child, nn.Sequential(layer, MCDropout(rate)))
-    return network.eval()
 
 
 class Ensemble(nn.ModuleList):
@@ -84,7 +45,22 @@ class UncertaintyMaps:
 @torch.no_grad()
 def _one_draw(network: nn.Module, batch: Tensor) -> Tensor:
     output = network(batch)
-    return output.sample(1)[:, 0] if isinstance(output, LowRankLogits) else output
+    if isinstance(output, LowRankLogits):
+        return output.sample(1)[:, 0]
+    if isinstance(output, Mapping):  # as from torchvision or transformers
+        output = output.get("out", output.get("logits"))
+    if not isinstance(output, Tensor):
+        raise ValueError(
+            "network must return one tensor, or a dict with 'out' or 'logits'; wrap it in a "
+            "module that picks the right output"
+        )
+    kernel = next(network.parameters(), batch)  # torch's convolutions accept a lone image
+    if kernel.ndim - 1 == batch.ndim == output.ndim > 2 and kernel.shape[1] == len(batch):
+        message = f"inputs of shape {tuple(batch.shape)} seem to lack a batch axis; add [None]"
+        if len(output) != len(batch):
+            raise ValueError(message)
+        warn(message)
+    return output
 
 
 def _draws(
@@ -96,14 +72,29 @@ def _draws(
         raise ValueError(f"n must be a multiple of the {len(members)} members, got {n}")
     with progress_bar(n, "drawing", progress) as advance:
         for member in members:
-            assert isinstance(member, nn.Module)
+            if not isinstance(member, nn.Module):
+                raise ValueError(f"network must be a torch.nn.Module, got {type(member).__name__}")
             batch = as_input(inputs, "inputs", member)
             with in_mode(member, training=False):
                 for layer in member.modules():
-                    layer.training = isinstance(layer, _DROPOUTS)
+                    layer.training = is_dropout(layer)
                 for _ in range(n // len(members)):
                     yield _one_draw(member, batch)
                     advance()
+
+
+def _probabilities(draw: Tensor, output: str) -> Tensor:
+    """(B, C, *S) with C ≥ 2; a single channel is that of class 1."""
+    binary, slack = draw.shape[1] == 1, 0.01  # half precision needs the slack
+    in_range = 0 <= draw.min() <= draw.max() <= 1
+    are_probabilities = in_range and (binary or (draw.sum(dim=1) - 1).abs().max() < slack)
+    if output == "probabilities":
+        if not are_probabilities:
+            raise ValueError("output='probabilities' needs values from 0 to 1 that sum to 1")
+        return torch.cat([1 - draw, draw], dim=1) if binary else draw
+    if are_probabilities:
+        warn("the network's outputs look like probabilities; if so, pass output='probabilities'")
+    return (torch.cat([torch.zeros_like(draw), draw], dim=1) if binary else draw).softmax(dim=1)
 
 
 def _channels_last(tensor: Tensor) -> Array:
@@ -142,18 +133,17 @@ def uncertainty_maps(
     `Ensemble` shares the draws equally; `n` defaults to one for each member, or 32.
 
     `output` says what the network's (B, C, *S) result is:
-    "logits" (one channel means a binary model), "values" (regression, reconstruction), or
-    "gaussian" (C/2 means followed by C/2 log-variances).
+    "logits" or "probabilities" (one channel means a binary model), "values" (regression,
+    reconstruction), or "gaussian" (C/2 means followed by C/2 log-variances).
     """
-    output = choose(output, ("logits", "values", "gaussian"), "output")
+    output = choose(output, ("logits", "probabilities", "values", "gaussian"), "output")
+    classifies = output in ("logits", "probabilities")
     mean = squares = within = torch.zeros(())
     with seeded(rng), closing(_draws(network, inputs, n, progress)) as draws:
         for count, draw in enumerate(draws, start=1):
             draw = draw.double()
-            if output == "logits":
-                if draw.shape[1] == 1:
-                    draw = torch.cat([torch.zeros_like(draw), draw], dim=1)
-                draw = draw.softmax(dim=1)
+            if classifies:
+                draw = _probabilities(draw, output)
                 within = within + torch.special.entr(draw).sum(dim=1)
             elif output == "gaussian":
                 if draw.shape[1] % 2:
@@ -164,9 +154,14 @@ def uncertainty_maps(
             mean = mean + step / count
             squares = squares + step * (draw - mean)
 
+    if not squares.any():
+        warn(
+            "all draws are equal, so the variance is 0. Only dropout layers are switched on, not "
+            "functional.dropout(x, p, self.training); nets.add_dropout adds some"
+        )
     basics = _channels_last(mean), (squares.sum(dim=1) / (count - 1)).cpu().numpy()
     average_within = (within / count).cpu().numpy()
-    if output == "logits":
+    if classifies:
         entropy = torch.special.entr(mean).sum(dim=1).cpu().numpy()
         return UncertaintyMaps(*basics, entropy, np.maximum(entropy - average_within, 0))
     return UncertaintyMaps(*basics, aleatoric=average_within if output == "gaussian" else None)

@@ -109,7 +109,7 @@ def ssn_loss(
     raters = raters.long()
     counted = raters != ignore_index
     if mask is not None:
-        counted = counted & mask.bool().expand(batch, *shape)[:, None]
+        counted = counted & mask.to(counted).expand(batch, *shape)[:, None]
     raters = raters * counted
     if raters.min() < 0 or raters.max() >= max(classes, 2):
         raise ValueError(f"labels must be 0 to {max(classes, 2) - 1}, or ignore_index")

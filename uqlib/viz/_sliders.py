@@ -8,7 +8,7 @@ import ipywidgets as widgets
 
 from ..factors import FactorModel, flow_probabilities
 from ._canvas import put
-from .pictures import flow_picture, plane
+from .pictures import ONE_SIDED_FULL_AT, flow_picture, plane
 
 REACH, STEP, THUMBNAIL = 4, 0.1, 72
 
@@ -43,7 +43,8 @@ class Sliders:
         for place, side in ((0, "negative"), (2, "positive")):
             flows = flow_probabilities(visible, side=side)
             for j, row in enumerate(self.rows[: model.rank]):
-                put(row.children[place], flow_picture(flows[..., j], model.colors), THUMBNAIL)
+                picture = flow_picture(flows[..., j], model.colors, full_at=ONE_SIDED_FULL_AT)
+                put(row.children[place], picture, THUMBNAIL)
 
     def unfold(self, factors: list[int]) -> None:
         """Show these factors, and fold the others away."""

@@ -1,9 +1,7 @@
 """The explorer widget: controls wired to an `ExplorerState`."""
 
-import copy
 import html
-import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -11,28 +9,14 @@ from typing import Any
 import ipywidgets as widgets
 import numpy as np
 
-from .. import io
 from .._checks import Array, Seed
 from .._storage import PathLike
-from ..factors import FactorModel, Rotation, _inputs
+from ..factors import FactorModel
 from ._canvas import LARGE, Canvas
+from ._items import items_of, open_item
 from ._sliders import Sliders, is_a_move
 from .live import error_html
 from .state import ExplorerState
-
-
-def _model(source: Any, image: Any, labels: Any) -> FactorModel:
-    model = io.load(source) if isinstance(source, str | os.PathLike) else source
-    model = copy.copy(model.model if isinstance(model, Rotation) else model)
-    if not isinstance(model, FactorModel):
-        raise ValueError(f"model must be a FactorModel or its file, got {type(model).__name__}")
-    if image is not None:
-        image = io.read_image(image) if isinstance(image, str | os.PathLike) else image
-        model.image = _inputs.image(image, model.shape)
-    if labels is not None:
-        labels = io.read_labels(labels) if isinstance(labels, str | os.PathLike) else labels
-        model.labels = _inputs.labels(labels, model.shape)
-    return model
 
 
 def _readout(state: ExplorerState) -> str:
@@ -53,7 +37,8 @@ class Explorer(widgets.VBox):
     """The widget of `explore`. `state` is the `ExplorerState` of the image on show."""
 
     def __init__(self, items: list[tuple[Any, ...]], rotation: str | None, rng: Seed) -> None:
-        self._items, self._start = items, {"rotation": rotation, "rng": rng}
+        self._items = items
+        self._start: dict[str, Any] = {"rotation": rotation, "rng": rng}
         self._states: dict[int, ExplorerState] = {}
         self._busy = False  # while true, changes to the controls are our own
         self.message = widgets.HTML()
@@ -170,8 +155,8 @@ class Explorer(widgets.VBox):
     def _choose(self, index: int) -> None:
         if index not in self._states:
             _, source, image, labels, result = self._items[index]
-            model = _model(source, image, labels)
-            self._states[index] = ExplorerState(model, result=result, **self._start)  # type: ignore[arg-type]
+            model, space = open_item(source, image, labels, result)
+            self._states[index] = ExplorerState(model, result=result, space=space, **self._start)
         self.state, self._index = self._states[index], index
         model, result = self.state.model, self.state.result
         self.rotation.options = self.state.rotations
@@ -257,24 +242,8 @@ def explore(
 
     `image` and `labels` default to the model's own. A test `result` for the same image outlines
     its clusters and leads to their sliders. With several models these three are lists, or dicts
-    with the same names. An unrotated model starts as FP-Quartimax unless `rotation` says
-    otherwise. Read `.z`, `.model` and `.segmentation` from the widget, or `.save(path)` them.
+    with the same names; images and labels may be folders. An unrotated model starts as
+    FP-Quartimax unless `rotation` says otherwise. Read `.z`, `.model` and `.segmentation` from
+    the widget, or `.save(path)` them.
     """
-    if not isinstance(model, Mapping | list | tuple):
-        return Explorer([("", model, image, labels, result)], rotation, rng)
-    if not model:
-        raise ValueError("model must hold at least one FactorModel")
-    keys = list(model) if isinstance(model, Mapping) else list(range(len(model)))
-    columns = []
-    for name, values in dict(model=model, image=image, labels=labels, result=result).items():
-        if values is None or isinstance(values, Mapping):
-            columns.append([(values or {}).get(key) for key in keys])
-        elif hasattr(values, "__len__") and len(values) == len(keys):
-            columns.append(list(values))
-        else:
-            raise ValueError(f"{name} must hold one entry for each of the {len(keys)} models")
-    names = [
-        Path(source).name if isinstance(key, int) and isinstance(source, str | os.PathLike) else key
-        for key, source in zip(keys, columns[0], strict=True)
-    ]
-    return Explorer(list(zip(names, *columns, strict=True)), rotation, rng)
+    return Explorer(items_of(model, image, labels, result), rotation, rng)

@@ -17,7 +17,14 @@ from ..factors import (
     full_flow_probabilities,
 )
 from .panels import class_legend, make_axes, show
-from .pictures import flow_picture, image_picture, label_picture, plane, raters_picture
+from .pictures import (
+    ONE_SIDED_FULL_AT,
+    flow_picture,
+    image_picture,
+    label_picture,
+    plane,
+    raters_picture,
+)
 
 
 def _finish(grid: Array, given: Any, model: FactorModel) -> Array:
@@ -74,7 +81,7 @@ def plot_scores(
         for ax, score in ((left, FactorScores.relevance), (right, FactorScores.separation_auc)):
             ax.plot(taus, [np.mean([score(s, tau) for s in images]) for tau in taus], **look)
     left.set(xlabel="relevance threshold τ", ylabel="relevant factors $n_τ$")
-    right.set(xlabel="relevance threshold τ", ylabel="separation AUC($s_τ$)", ylim=(0, 1))
+    right.set(xlabel="relevance threshold τ", ylabel="separation AUC($s_τ$)", ylim=(0, 1.05))
     for text in left.legend(fontsize=8).get_texts():
         text.set_parse_math(False)
     return np.array([left, right])
@@ -93,9 +100,8 @@ def plot_sweeps(
     for column, side, sign in ((0, "negative", "<"), (-1, "positive", ">")):
         flows = flow_probabilities(model, side=side)
         for ax, j in zip(grid[:, column], factors, strict=True):
-            show(
-                ax, plane(flow_picture(flows[..., j], model.colors), ndim), f"gains for z {sign} 0"
-            )
+            picture = flow_picture(flows[..., j], model.colors, full_at=ONE_SIDED_FULL_AT)
+            show(ax, plane(picture, ndim), f"gains for z {sign} 0")
     for row, j in zip(grid, factors, strict=True):
         for ax, value in zip(row[1:-1], values, strict=True):
             labels = model.predict(value * np.eye(model.rank)[j])

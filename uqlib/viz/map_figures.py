@@ -1,12 +1,16 @@
 """Figures of uncertainty maps, test results and warps. Each returns its axes."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba
 
+from .. import io
 from .._checks import Array, as_array
 from .panels import make_axes, show
 from .pictures import image_picture, plane
@@ -15,7 +19,8 @@ if TYPE_CHECKING:
     from ..inference import TestResult
     from ..warp import Warp
 
-ABOVE, BELOW = "#e69f00", "#56b4e9"
+ABOVE, BELOW, TOP = "#e69f00", "#56b4e9", "#cc79a7"
+SIGNED = colormaps["PuOr_r"].with_extremes(bad="0.6")  # grey where the test did not look
 
 
 def _colorbar(ax: Any, shown: Any, label: str) -> None:
@@ -51,10 +56,29 @@ def _outline(ax: Any, region: Array, color: str, label: str) -> None:
         ax.add_collection(lines, autolim=False)
 
 
-def _telling_slice(result: "TestResult", index: int | None) -> int | None:
-    if index is None and result.mask.ndim == 3 and result.reject:
-        return int(result.mask.sum(axis=(1, 2)).argmax())
-    return index
+def _slicer(result: "TestResult", index: int | None) -> tuple[Callable[[Array], Array], str]:
+    """A function from arrays on the result's grid to the plane on show, and that plane in words."""
+    shape = result.mask.shape
+    if len(shape) == 3 and shape[2] == 1 and index is None:  # 2D maps with a channel axis
+        return lambda array: array[:, :, 0], ""
+    if len(shape) == 3 and index is None:
+        index = int(result.mask.sum(axis=(1, 2)).argmax()) if result.reject else shape[0] // 2
+    words = f"\nin all; slice {index} shown" if len(shape) == 3 else ""
+    return partial(plane, ndim=len(shape), index=index), words
+
+
+def _picture(image: Any, shape: tuple[int, ...]) -> Array:
+    image = io.read_image(image) if isinstance(image, str | os.PathLike) else image
+    return image_picture(as_array(image, "image"), shape)
+
+
+def _plot_line(ax: Any, result: "TestResult") -> None:
+    ax.plot(result.statistic, color="black", label="statistic")
+    for sign in (1, -1) if result.alternative == "two-sided" else (1,):
+        ax.axhline(sign * result.threshold, color=BELOW, ls="--", label="threshold" * (sign > 0))
+    ax.plot(np.where(result.mask, result.statistic, np.nan), "o", color=ABOVE, label="significant")
+    ax.set(xlabel="pixel", ylabel="statistic")
+    ax.legend(fontsize=8)
 
 
 def plot_result(
@@ -64,41 +88,28 @@ def plot_result(
 
     A volume shows slice `index` of its first axis: by default the one with most of the region.
     """
-    ax, ndim = make_axes(ax, 1, 1, (4, 3.2))[0, 0], result.mask.ndim
-    index = _telling_slice(result, index)
-    found = f"{result.mask.sum():,} pixels" if result.reject else "nothing"
-    title = f"{result.method}{' test' * (result.method != 'top-5%')}: {found}" + (
-        f"\nin all; slice {index} shown" if index is not None else ""
-    )
-    if ndim == 1:
-        ax.plot(result.statistic, color="black", label="statistic")
-        for sign in (1, -1) if result.alternative == "two-sided" else (1,):
-            ax.axhline(
-                sign * result.threshold, color=BELOW, ls="--", label="threshold" * (sign > 0)
-            )
-        marked = np.where(result.mask, result.statistic, np.nan)
-        ax.plot(marked, "o", color=ABOVE, label="significant")
-        ax.set(xlabel="pixel", ylabel="statistic", title=title)
-        ax.legend(fontsize=8)
+    ax, (view, where) = make_axes(ax, 1, 1, (4, 3.2))[0, 0], _slicer(result, index)
+    found, is_top = f"{result.mask.sum():,} pixels", result.method == "top-5%"
+    title = f"{result.method}{' test' * (not is_top)}: {found if result.reject else 'nothing'}"
+    if result.mask.ndim == 1:
+        _plot_line(ax, result)
+        ax.set_title(title)
         return ax
     if image is None:
+        top = np.abs(result.statistic[result.search_region]).max(initial=0) or 1
+        shown = show(ax, view(result.statistic), title + where, cmap=SIGNED, vmin=-top, vmax=top)
         _colorbar(
-            ax, show(ax, plane(result.statistic, ndim, index), title, cmap="gray"), "statistic"
+            ax, shown, "statistic" + " (grey: not searched)" * (not result.search_region.all())
         )
     else:
-        show(
-            ax,
-            plane(image_picture(as_array(image, "image"), result.mask.shape), ndim, index),
-            title,
-        )
+        show(ax, view(_picture(image, result.mask.shape)), title + where)
     sides = (
         (result.above, ABOVE, result.question.above),
         (result.below, BELOW, result.question.below),
     )
-    for region, color, meaning in sides:
+    for region, color, meaning in [(result.mask, TOP, "top 5%")] if is_top else sides:
         if region.any():
-            label = "top 5%" if result.method == "top-5%" else meaning
-            _outline(ax, plane(region, ndim, index), color, label)
+            _outline(ax, view(region), color, meaning)
     if result.reject:
         ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), fontsize=8, frameon=False)
     return ax
@@ -111,19 +122,24 @@ def plot_regions(
     image: Any = None,
     label: str = "uncertainty",
     index: int | None = None,
+    vmax: float | None = None,
     axes: Any = None,
 ) -> Array:
-    """The raw map, its significant region and its top 5%, as in Nazarovs et al. (2022)."""
-    raw, ndim = as_array(uncertainty, "uncertainty"), result.mask.ndim
-    if ndim == 1 or raw.shape != result.mask.shape:
+    """The raw map, its significant region and its top 5%, as in Nazarovs et al. (2022).
+
+    `vmax` ends the raw map's colour scale, so that several rows can share one.
+    """
+    is_path = isinstance(uncertainty, str | os.PathLike)
+    raw = as_array(io.read_map(uncertainty) if is_path else uncertainty, "uncertainty")
+    if raw.ndim == 1 or raw.shape != result.mask.shape:
         raise ValueError(f"uncertainty must be the tested 2D or 3D map, got shape {raw.shape}")
-    row, index = make_axes(axes, 1, 3, (3.2, 2.8))[0], _telling_slice(result, index)
+    row, view = make_axes(axes, 1, 3, (3.2, 2.8))[0], _slicer(result, index)[0]
     raw = np.where(result.search_mask, raw, np.nan)
-    background = raw / np.nanmax(np.abs(raw)) if image is None else as_array(image, "image")
-    _colorbar(row[0], show(row[0], plane(raw, ndim, index), "raw map", cmap="magma"), label)
+    background = _picture(raw / np.nanmax(np.abs(raw)) if image is None else image, raw.shape)
+    _colorbar(row[0], show(row[0], view(raw), "raw map", cmap="magma", vmax=vmax), label)
     plot_result(result, image=background, index=index, ax=row[1])
-    show(row[2], plane(image_picture(background, raw.shape), ndim, index), "top 5% of the raw map")
-    _outline(row[2], plane(raw > np.nanquantile(raw, 0.95), ndim, index), ABOVE, "top 5%")
+    show(row[2], view(background), "top 5% of the raw map")
+    _outline(row[2], view(raw > np.nanquantile(raw, 0.95)), TOP, "top 5%")
     return row
 
 
@@ -132,10 +148,10 @@ def plot_grid(
 ) -> Any:
     """A square grid moved by Φ_t of a 2D warp: each cell becomes one square of the warped map."""
     ax = make_axes(ax, 1, 1, (3.2, 3.2))[0, 0]
-    rows, cols = warp.coordinates(t=t, image=image)
-    for axis in (0, 1):
-        for at in np.linspace(0, warp.shape[axis] - 1, lines).round().astype(int):
-            ax.plot(cols.take(at, axis), rows.take(at, axis), color="#0072b2", linewidth=1)
+    across, along = np.meshgrid(np.linspace(0, 1, lines), np.linspace(0, 1, 64))
+    unit = np.stack([np.hstack([across, along]), np.hstack([along, across])], axis=-1)
+    moved = warp.transform(unit * (np.array(warp.shape) - 1), t=t, image=image)
+    ax.plot(moved[..., 1], moved[..., 0], color="#0072b2", linewidth=1)
     height, width = warp.shape
     ax.set(xlim=(-0.5, width - 0.5), ylim=(height - 0.5, -0.5), xticks=[], yticks=[], aspect=1)
     ax.set_title(f"grid at t = {t:g}", fontsize=10)

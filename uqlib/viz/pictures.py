@@ -8,6 +8,9 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from .._checks import Array, as_array
+from ..factors import _inputs
+
+ONE_SIDED_FULL_AT = 0.16  # the whole colour goes to pixels that have changed by |z| = 1
 
 
 def rgb(colors: Sequence[str]) -> Array:
@@ -38,6 +41,9 @@ def image_picture(image: Array | None, shape: tuple[int, ...]) -> Array:
     """
     if image is None or not np.isfinite(image).any():
         return np.zeros((*shape, 3), np.uint8)
+    sides, wanted = ([side for side in s if side > 1] for s in (image.shape, shape))
+    if sides[: len(wanted)] != wanted and sides[:1] != [np.prod(shape)]:
+        _inputs.image(image, shape)  # raises, as reshaping would scramble it
     bands = image.reshape(*shape, -1)
     bands = bands[..., [0, 1, 2] if bands.shape[-1] >= 3 else [0, 0, 0]].astype(float)
     low, high = np.percentile(bands[np.isfinite(bands)], [0.2, 99.8])

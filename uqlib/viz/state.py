@@ -20,7 +20,10 @@ AS_GIVEN = "as given"
 
 
 class ExplorerState:
-    """One image's rotated `model`, the current `z`, and the `clicks` that led to it."""
+    """One image's rotated `model`, the current `z`, and the `clicks` that led to it.
+
+    A segmentation saved as NIfTI takes the affine of `space`.
+    """
 
     def __init__(
         self,
@@ -28,12 +31,13 @@ class ExplorerState:
         *,
         rotation: str | None = None,
         result: "TestResult | None" = None,
+        space: io.Raster | None = None,
         rng: Seed = None,
     ) -> None:
         if result is not None and result.mask.shape != model.shape:
             raise ValueError(f"result must have the shape {model.shape}, got {result.mask.shape}")
         self.given = self.model = model
-        self.result, self.temperature = result, 1.0
+        self.result, self.space, self.temperature = result, space, 1.0
         self.clicks: dict[tuple[int, ...], int] = {}
         self.rotations = (AS_GIVEN, *ROTATIONS, *(f"stored {n}" for n in model.stored_rotations))
         self._rng, self._z = np.random.default_rng(rng), np.zeros(model.rank)
@@ -125,11 +129,8 @@ class ExplorerState:
 
     def save(self, path: PathLike) -> None:
         """To .npz, the whole `Setting`; to another format of `uq.io.write`, the segmentation."""
-        if Path(path).suffix.lower() != ".npz":
-            return io.write(
-                path, self.segmentation.astype(np.min_scalar_type(self.model.n_classes))
-            )
-        model = self.model
-        Setting(self.z, model.rotation, self.segmentation, model.class_names, self.clicks).save(
-            path
-        )
+        model, labels = self.model, self.segmentation
+        if Path(path).suffix.lower() == ".npz":
+            Setting(self.z, model.rotation, labels, model.class_names, self.clicks).save(path)
+        else:
+            io.write(path, labels.astype(np.min_scalar_type(model.n_classes)), like=self.space)

@@ -1,5 +1,6 @@
 """Fit a warp under which a set of fields looks isotropic."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ from scipy import special
 from torch import Tensor
 from torch.nn import functional
 
-from .. import rft
+from .. import io, rft
 from .._checks import Array, Seed, as_array, as_finite, as_mask, check_count, choose, per_axis
 from .._progress import progress_bar
 from .._torch import Device, as_input, seeded
@@ -45,6 +46,8 @@ def fit_warp(
     also sees the image; together these turn threes into fours.
     """
     loss = choose(loss, ("isotropy", "wasserstein"), "loss")
+    fields = io.read_maps(fields) if isinstance(fields, str | os.PathLike) else fields
+    mask = io.read_mask(mask) if isinstance(mask, str | os.PathLike) else mask
     spacing = getattr(fields, "spacing", None) if spacing is None else spacing
     fields = as_array(fields, "fields")
     shape = fields.shape[1:]
@@ -54,10 +57,8 @@ def fit_warp(
         )
     if loss == "isotropy" and (conditional or target is not None):
         raise ValueError("target and conditional need loss='wasserstein'")
-    mask, spacing = (
-        as_mask(mask, shape),
-        per_axis(1 if spacing is None else spacing, len(shape), "spacing"),
-    )
+    mask = as_mask(mask, shape)
+    spacing = per_axis(1 if spacing is None else spacing, len(shape), "spacing")
     default_steps, rate = (200, 2e-2) if loss == "isotropy" else (600, 1e-3)
     losses = np.empty(check_count(default_steps if steps is None else steps, "steps"))
 

@@ -1,0 +1,52 @@
+"""Monte Carlo dropout, for networks that were trained with or without it."""
+
+import copy
+
+import torch
+from torch import Tensor, nn
+
+_ACTIVATIONS = (nn.ReLU, nn.LeakyReLU, nn.GELU, nn.SiLU, nn.ELU, nn.Tanh)
+
+
+class MCDropout(nn.Module):
+    """Dropout of whole channels that stays on in evaluation mode (Gal & Ghahramani 2016)."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        if not 0 <= rate < 1:
+            raise ValueError(f"rate must be at least 0 and below 1, got {rate!r}")
+        self.rate = rate
+
+    def forward(self, x: Tensor) -> Tensor:
+        keep = torch.rand(x.shape[:2] + (1,) * (x.ndim - 2), device=x.device) >= self.rate
+        return x * (keep.to(x.dtype) / (1 - self.rate))
+
+
+def add_dropout(
+    network: nn.Module, rate: float, *, after: tuple[type[nn.Module], ...] = _ACTIVATIONS
+) -> nn.Module:
+    """A copy of `network` with `MCDropout` after each layer of a type in `after`.
+
+    The copy is in evaluation mode, so batch normalisation keeps its running statistics.
+    """
+    network = copy.deepcopy(network)
+    places = [
+        (name, layer)
+        for name, layer in network.named_modules(remove_duplicate=False)
+        if name and isinstance(layer, after)
+    ]
+    if not places:
+        raise ValueError(
+            "network has no activation layer to put dropout after; name the layer types, "
+            "as in after=(torch.nn.Conv2d,)"
+        )
+    for name, layer in places:
+        parent, _, child = name.rpartition(".")
+        setattr(network.get_submodule(parent), child, nn.Sequential(layer, MCDropout(rate)))
+    return network.eval()
+
+
+def is_dropout(layer: nn.Module) -> bool:
+    """Whether `layer` is one of torch's dropout layers, also after TorchScript has compiled it."""
+    compiled = getattr(layer, "original_name", "") in nn.modules.dropout.__all__
+    return compiled or isinstance(layer, nn.modules.dropout._DropoutNd)
