@@ -1,4 +1,4 @@
-"""Time and peak memory on simulated input of the usual size, ten times it, and a 128³ volume."""
+"""Time and peak memory on simulated images and volumes, each at one size and at ten times it."""
 
 import time
 from functools import partial
@@ -8,7 +8,7 @@ import numpy as np
 import uqlib as uq
 from benchmarks.common import peak_bytes, print_table, simulated_model
 
-SIZES = {"256²": (256, 256), "810² (10×)": (810, 810), "128³ (32×)": (128, 128, 128)}
+SIZES = [((256, 256), (810, 810)), ((60, 60, 60), (128, 128, 128))]
 
 
 def tasks(shape):
@@ -31,13 +31,25 @@ def tasks(shape):
     )
 
 
+def seconds(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def rows(small, large):
+    for (name, first), (_, second) in zip(tasks(small), tasks(large), strict=True):
+        first()  # pays for compilation and imports
+        memory = np.array([peak_bytes(first), peak_bytes(second)]) / 1e6
+        # The sizes take turns, since a shared machine's speed drifts from minute to minute.
+        times = np.array([(seconds(first), seconds(second)) for _ in range(5)])
+        cells = map("{:.2g} s, {:,.0f} MB".format, np.median(times, axis=0), memory)
+        growth = np.median(times[:, 1] / times[:, 0]), memory[1] / memory[0]
+        yield name, *cells, "{:.1f}×, {:.1f}×".format(*growth)
+
+
 if __name__ == "__main__":
-    rows = {}
-    for shape in SIZES.values():
-        for name, work in tasks(shape):
-            if name not in rows:
-                work()  # pays for compilation and imports
-            start, peak = time.perf_counter(), peak_bytes(work)
-            entry = f"{time.perf_counter() - start:.2g} s, {peak / 1e6:,.0f} MB"
-            rows.setdefault(name, [name]).append(entry)
-    print_table(["Task", *SIZES], rows.values())
+    for small, large in SIZES:
+        sizes = ["×".join(map(str, shape)) for shape in (small, large)]
+        growth = f"Growth for {np.prod(large) / np.prod(small):.1f}× the input"
+        print_table(["Task", *sizes, growth], rows(small, large))

@@ -15,7 +15,7 @@ from ._blocks import blocks
 from ._search import Search
 
 ROUNDING = 2e-6  # float32 error in r; a resample this close to the data counts as a tie
-_BLOCK = 1024  # pixels at a time, which keeps the products in cache
+_BLOCK = 4096  # pixels at a time, which keeps the products in cache
 
 
 class TField:
