@@ -120,7 +120,9 @@ class NormalScores:
         scores, pixels = np.zeros((len(values), region.size)), np.flatnonzero(region)
         for part in blocks(len(pixels)):
             standardised = self._against_the_others(values, part)
-            scores[:, pixels[part]] = np.interp(standardised, self.knots, self.scores)
+            # Map by map: writing across maps thrashes the cache at sizes such as 128³.
+            for row, block in zip(scores, standardised, strict=True):
+                row[pixels[part]] = np.interp(block, self.knots, self.scores)
         return scores.reshape(-1, *region.shape)
 
     def __call__(self, observed: Array) -> Array:
