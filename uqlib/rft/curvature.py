@@ -10,7 +10,9 @@ from .._checks import Array, as_mask, per_axis
 from .geometry import Axes, corner, intrinsic_volumes, subsets, whole_cells
 from .smoothness import FOUR_LN_2, to_unit_length, varying
 
-PIECE = 2**14  # pixels at a time, which bounds the memory and keeps the work in cache
+# Pixels at a time, which bounds the memory and keeps the work in cache. It is well above 2¹⁴ so
+# that sides of 128 or 256, plus the layer that two pieces share, are not halved once more.
+PIECE = 20_000
 
 
 def lkc_from_fwhm(mask: Any, *, fwhm: Any, spacing: Any = 1.0) -> Array:
