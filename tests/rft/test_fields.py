@@ -96,3 +96,13 @@ def test_p_values_fall_with_height_and_meet_the_threshold():
     assert rft.p_value(rft.threshold(lkc, 0.01), lkc) == pytest.approx(0.01)
     assert rft.threshold([1], 0.025, field="t", df=(7,)) == pytest.approx(stats.t.isf(0.025, 7))
     assert rft.threshold(lkc, field="t", df=(2,)) == np.inf
+
+
+@pytest.mark.parametrize("shape", [(33, 7), (17, 6, 5)])
+def test_the_local_metric_shows_no_seams_between_its_slabs(shape, rng):
+    fields, mask = rft.simulate(12, shape, fwhm=3, rng=0), rng.random(shape) < 0.9
+    # With the axes reversed, the first is short enough to be a single slab.
+    whole = rft.local_metric(np.array([field.T for field in fields]), mask=mask.T)
+    expected = np.moveaxis(whole.T[::-1, ::-1], (0, 1), (-1, -2))
+    assert np.isfinite(expected).mean() > 0.5
+    assert np.allclose(rft.local_metric(fields, mask=mask), expected, equal_nan=True)

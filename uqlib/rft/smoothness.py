@@ -66,8 +66,18 @@ def local_metric(fields: Any, *, mask: Any = None, spacing: Any = 1.0) -> Array:
 
     It is NaN outside the mask, and where a pixel lacks a neighbour along some axis.
     """
-    residuals, mask = unit_residuals(fields, mask)
+    fields, mask = varying(fields, mask)
     spacing = per_axis(spacing, mask.ndim, "spacing")
+    # All gradients at once would fill the memory, so take slabs, with one more row on either side.
+    rows, slabs = max(8, len(mask) // 16), []
+    for start in range(0, len(mask), rows):
+        wider = slice(max(start - 1, 0), start + rows + 1)
+        metric = _metric(to_unit_length(fields[:, wider], mask[wider]), mask[wider], spacing)
+        slabs.append(metric[start - wider.start :][:rows])
+    return np.concatenate(slabs)
+
+
+def _metric(residuals: Array, mask: Array, spacing: Array) -> Array:
     gradients = np.zeros((mask.ndim, *residuals.shape))
     squares, counts = np.zeros((2, mask.ndim, *mask.shape))
     for axis in range(mask.ndim):
