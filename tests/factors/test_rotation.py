@@ -97,3 +97,12 @@ def test_quality_on_the_reference_predictions(shared, name, most, least):
     flows = uq.flow_probabilities(rotation.model)
     assert rotation.objective == pytest.approx(crawford_ferguson(flows), rel=1e-5)
     assert rotation.objective <= most and hoyer_sparsity(flows) >= least
+
+
+@pytest.mark.parametrize("tile", [0, 4, 8])
+def test_rounding_errors_do_not_change_the_rotation(tile, rng):
+    # Another processor computes the same loadings, and each step, but for the last digit.
+    model = uq.datasets.landsat_predictions(tile=64)[tile]
+    nudges = 1 + 1e-15 * rng.standard_normal((2, *model.loadings.shape))
+    first, second = (uq.rotate(uq.FactorModel(model.mean, model.loadings * n)) for n in nudges)
+    assert np.allclose(first.matrix, second.matrix, rtol=0, atol=1e-8)

@@ -10,6 +10,7 @@ from .._checks import Array
 from .criteria import Objective
 
 PATIENCE = 5  # steps over which the objective must keep falling
+BITS = 10  # kept of each entry of a step
 
 
 class Minimum(NamedTuple):
@@ -51,6 +52,7 @@ def minimise(
             return Minimum(value, matrix, step, True)
         sizes = (matrix * (scatter @ matrix)).sum(axis=0) / scatter.trace() + 1e-4
         direction = _direction(slope, history, (sizes[:, None] + sizes).ravel() ** -power)
+        direction = _rounded(direction)
         for _ in range(25):
             half = direction.reshape(matrix.shape) / 2
             trial = matrix @ np.linalg.solve(identity - half, identity + half)
@@ -68,6 +70,12 @@ def minimise(
         matrix, value, slope = trial, trial_value, trial_slope
         values.append(value)
     return Minimum(value, matrix, max_iter, False)
+
+
+def _rounded(direction: Array) -> Array:
+    """Drop the last digits, which differ between processors. The search would amplify them."""
+    fraction, exponent = np.frexp(direction)
+    return np.ldexp(np.rint(fraction * 2**BITS), exponent - BITS)
 
 
 def _direction(slope: Array, history: Sequence[tuple[Array, Array, float]], ease: Array) -> Array:
