@@ -1,6 +1,6 @@
 """Flows, rotations, clicks and tests against the clock, beside their baselines.
 
-Run it on an idle machine. It takes about five minutes, nearly all of it in the baselines.
+Run it on an idle machine. It takes five to fifteen minutes, nearly all of it in the baselines.
 """
 
 import os
@@ -50,6 +50,17 @@ def rotations():
             )
             yield row(name, f"NumPy, {steps} steps", model.rotated(matrix), duration)
     print(f"extra memory of the last: {peak_bytes(work) / model.loadings.nbytes:.1f}× its loadings")
+
+
+def tolerances():
+    tiles = uq.datasets.landsat_predictions(tile=64)
+    uq.rotate(tiles[0], progress=False)  # compiles
+    for tolerance in (2e-3, 1e-5):
+        runs = [once(partial(uq.rotate, m, tolerance=tolerance, progress=False)) for m in tiles]
+        q, hoyer, duration = np.mean(
+            [(r.objective, hoyer_sparsity(uq.flow_probabilities(r.model)), s) for r, s in runs], 0
+        )
+        yield f"{tolerance:.0e}", f"{q:.1f}", f"{hoyer:.3f}", f"{duration:.2g} s"
 
 
 def classic_rotations():
@@ -136,3 +147,4 @@ if __name__ == "__main__":
     print_table(["Maps", "nilearn", "uqlib", "Speed-up", "Memory"], permutations())
     print_table(["Rotation", "q", "Time", "q, statsmodels", "Its time"], classic_rotations())
     print_table(["FP-Quartimax on", "By", "q", "Hoyer", "Time"], rotations())
+    print_table(["Tolerance", "q", "Hoyer", "Time"], tolerances())
