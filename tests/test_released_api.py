@@ -1,0 +1,35 @@
+"""Programs written against a release keep working."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import uqlib as uq
+from tests.public_api import breaks, broken_calls, parameters
+
+RELEASE = json.loads((Path(__file__).parent / "files/api-0.1.0.json").read_text())
+
+
+def test_every_released_name_and_call_still_works():
+    assert breaks(RELEASE) == []
+
+
+def test_a_removed_name_is_noticed(monkeypatch):
+    monkeypatch.delattr(uq.FactorModel, "plausibility")
+    assert breaks(RELEASE) == ["uqlib.factors.FactorModel.plausibility is gone"]
+
+
+@pytest.mark.parametrize(
+    ("new", "reasons"),
+    [
+        (lambda a, b=1, c=2, *, n=5, extra=None: 0, []),
+        (lambda a=0, b=1, n=5: 0, []),
+        (lambda a, b=1: 0, ["lost n"]),
+        (lambda a, *, b=1, n=5: 0, ["moved b"]),
+        (lambda a, b=1, *, n=6: 0, ["changed the default of n"]),
+        (lambda a, b=1, *, n=5, extra: 0, ["needs extra"]),
+    ],
+)
+def test_additions_pass_and_changed_calls_fail(new, reasons):
+    assert broken_calls(parameters(lambda a, b=1, *, n=5: 0), parameters(new)) == reasons
