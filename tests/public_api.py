@@ -63,7 +63,8 @@ def snapshot():
         own = [
             name
             for name, value in vars(module).items()
-            if getattr(value, "__module__", "").startswith(module.__name__) or name.isupper()
+            if getattr(value, "__module__", "").startswith(module.__name__)
+            or (name.isupper() and name != "TYPE_CHECKING")
         ]
         for name in getattr(module, "__all__", [*own, *["Raster"] * (module is uq.io)]):
             value = getattr(module, name)

@@ -15,7 +15,7 @@ from PIL import Image
 
 import uqlib as uq
 from tests.models import random_model
-from uqlib import _storage
+from uqlib.io import storage
 
 FILES = Path(__file__).parent / "files"
 EXTENSIONS = [".npy", ".npz", ".pt", ".nii", ".nii.gz", ".tif", ".png"]
@@ -194,7 +194,7 @@ def test_newer_versions_and_oversized_headers_are_refused(tmp_path, monkeypatch)
     for path in tmp_path.glob("big.*"):
         with pytest.raises(ValueError, match="over the limit of 4 GiB"):
             uq.io.read_map(path)
-    monkeypatch.setattr(_storage, "MAX_BYTES", 100)
+    monkeypatch.setattr(storage, "MAX_BYTES", 100)
     for extension in (".tif", ".png"):
         path = peer_save(tmp_path / f"a{extension}", np.zeros((20, 20), np.uint8), extension)
         with pytest.raises(ValueError, match="over the limit"):

@@ -10,7 +10,7 @@ from typing import Any
 from joblib import Parallel, delayed
 
 from ._progress import progress_bar
-from ._storage import PathLike, atomic
+from .io.storage import PathLike, atomic
 
 VERSION = 1  # of the result files
 

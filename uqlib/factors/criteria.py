@@ -1,18 +1,18 @@
 """The Crawford–Ferguson criterion of loadings or of flows, as a function of the rotation."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .._checks import Array, as_finite
-from ._envelope import flow_criterion
-from ._parallel import chunks, in_parallel
-from ._pixels import flip_chances
+from .._chunks import chunks
+from ._fast.envelope import flow_criterion
+from ._fast.optimise import Objective
+from ._fast.parallel import in_parallel
+from ._fast.pixels import flip_chances
 from .model import FactorModel
 
-Objective = Callable[[Array], tuple[float, Array]]  # O to q and ∂q/∂O
 REACH = 4.0  # the search ignores classes that need a larger |z| under every rotation
 
 

@@ -4,9 +4,10 @@ import numpy as np
 from scipy import special
 
 from .._checks import Array, Seed, check_count, choose
-from ._envelope import factor_flows
-from ._parallel import chunks, in_parallel
-from ._pixels import full_flows
+from .._chunks import chunks
+from ._fast.envelope import factor_flows
+from ._fast.parallel import in_parallel
+from ._fast.pixels import full_flows
 from .model import FactorModel
 
 SIDES = {"both": np.array([1.0, -1.0]), "positive": np.array([1.0]), "negative": np.array([-1.0])}

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from .._checks import Array, as_finite, check_count
+from .._chunks import chunks
 from ._inputs import check_classes_last
-from ._parallel import chunks
 
 
 def fit(logits: Any, rank: int | None, class_axis: int | None) -> tuple[Array, Array, Array, float]:

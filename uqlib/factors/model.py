@@ -9,10 +9,12 @@ import numpy as np
 from scipy import special
 
 from .._checks import Array, Seed, as_finite, check_count, warn
-from .._storage import PathLike, save_archive
+from .._chunks import chunks
+from ..io.archive import save_archive
+from ..io.storage import PathLike
 from . import _inputs, clicks, from_samples
-from ._parallel import chunks, in_parallel
-from ._pixels import predict_labels
+from ._fast.parallel import in_parallel
+from ._fast.pixels import predict_labels
 
 
 class FactorModel:

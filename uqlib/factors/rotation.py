@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .._checks import Array, Seed, check_count, choose
+from .._chunks import chunks
 from .._progress import progress_bar
-from ._envelope import factor_flows
-from ._optimise import Minimum, minimise
-from ._parallel import chunks, in_parallel
+from ._fast.envelope import factor_flows
+from ._fast.optimise import Minimum, minimise
+from ._fast.parallel import in_parallel
 from .criteria import Objective, PixelSampler, from_sums, loadings_objective, power_sums
 from .flows import SIDES
 from .model import FactorModel

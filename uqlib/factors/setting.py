@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._checks import Array
-from .._storage import PathLike, save_archive
+from ..io.archive import save_archive
+from ..io.storage import PathLike
 
 
 @dataclass(frozen=True)

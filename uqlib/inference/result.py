@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import io
 from .._checks import Array, choose
-from .._storage import PathLike
+from ..io.storage import PathLike
 from . import _clusters
 from ._corrections import Correction
 from ._search import Search

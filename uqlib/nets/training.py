@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from .._checks import Array, Seed, as_array, check_count
 from .._progress import progress_bar
-from .._storage import PathLike, read_archive, reading, save_archive
 from .._torch import Device, as_input, in_mode, load_state_arrays, seeded, state_arrays
+from ..io.archive import read_archive, save_archive
+from ..io.storage import PathLike, reading
 from .ssn import ssn_loss
 
 Network = TypeVar("Network", bound=nn.Module)

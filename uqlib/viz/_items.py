@@ -55,10 +55,10 @@ def open_item(
     if not isinstance(model, FactorModel):
         raise ValueError(f"model must be a FactorModel or its file, got {type(model).__name__}")
     if image is not None:
-        image = io.read_image(image) if is_path(image) else image
+        image = io.as_raster(image, "image", "image")
         model.image = _inputs.image(image, model.shape)
     if labels is not None:
-        labels = io.read_labels(labels) if is_path(labels) else labels
+        labels = io.as_raster(labels, "labels", "labels")
         model.labels = _inputs.labels(labels, model.shape)
     tested = None if result is None else io.Raster(result.mask, result.spacing, result.affine)
     spaces = (one for one in (image, labels, tested) if getattr(one, "affine", None) is not None)

@@ -10,8 +10,8 @@ import ipywidgets as widgets
 import numpy as np
 
 from .._checks import Array, Seed
-from .._storage import PathLike
 from ..factors import FactorModel
+from ..io.storage import PathLike
 from ._canvas import LARGE, Canvas
 from ._items import items_of, open_item
 from ._sliders import Sliders, is_a_move

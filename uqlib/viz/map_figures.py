@@ -1,6 +1,5 @@
 """Figures of uncertainty maps, test results and warps. Each returns its axes."""
 
-import os
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -68,8 +67,7 @@ def _slicer(result: "TestResult", index: int | None) -> tuple[Callable[[Array], 
 
 
 def _picture(image: Any, shape: tuple[int, ...]) -> Array:
-    image = io.read_image(image) if isinstance(image, str | os.PathLike) else image
-    return image_picture(as_array(image, "image"), shape)
+    return image_picture(io.as_raster(image, "image", "image").array, shape)
 
 
 def _plot_line(ax: Any, result: "TestResult") -> None:
@@ -129,8 +127,7 @@ def plot_regions(
 
     `vmax` ends the raw map's colour scale, so that several rows can share one.
     """
-    is_path = isinstance(uncertainty, str | os.PathLike)
-    raw = as_array(io.read_map(uncertainty) if is_path else uncertainty, "uncertainty")
+    raw = io.as_raster(uncertainty, "map", "uncertainty").array
     if raw.ndim == 1 or raw.shape != result.mask.shape:
         raise ValueError(f"uncertainty must be the tested 2D or 3D map, got shape {raw.shape}")
     row, view = make_axes(axes, 1, 3, (3.2, 2.8))[0], _slicer(result, index)[0]

@@ -9,9 +9,9 @@ import numpy as np
 from .. import io
 from .._checks import Array, Seed, choose
 from .._progress import progress_bar
-from .._storage import PathLike
 from ..factors import ROTATIONS, FactorModel, flow_probabilities, rotate
 from ..factors.setting import Setting
+from ..io.storage import PathLike
 
 if TYPE_CHECKING:
     from ..inference import TestResult

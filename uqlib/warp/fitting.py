@@ -1,6 +1,5 @@
 """Fit a warp under which a set of fields looks isotropic."""
 
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -46,8 +45,8 @@ def fit_warp(
     also sees the image; together these turn threes into fours.
     """
     loss = choose(loss, ("isotropy", "wasserstein"), "loss")
-    fields = io.read_maps(fields) if isinstance(fields, str | os.PathLike) else fields
-    mask = io.read_mask(mask) if isinstance(mask, str | os.PathLike) else mask
+    fields = io.as_raster(fields, "maps", "fields")
+    mask = None if mask is None else io.as_raster(mask, "mask", "mask")
     spacing = getattr(fields, "spacing", None) if spacing is None else spacing
     fields = as_array(fields, "fields")
     shape = fields.shape[1:]

@@ -12,8 +12,9 @@ from torch import Tensor
 from torch.autograd import grad
 
 from .._checks import Array, as_finite
-from .._storage import PathLike, check_size, save_archive
 from .._torch import as_input, load_state_arrays, seeded, state_arrays
+from ..io.archive import save_archive
+from ..io.storage import PathLike, check_size
 from .velocity import Velocity
 
 STEPS = 12  # of RK4, per unit of time

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ._checks import Array, as_mask, warn
-from ._formats import Contents
-from ._storage import PathLike
+from .._checks import Array, as_mask, warn
+from .formats import Contents
+from .storage import PathLike
 
 
 def all_bands_equal(contents: Contents) -> bool:

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from .._checks import Array
-from ._parallel import kernel
+from ..._checks import Array
+from .parallel import kernel
 
 NEGLIGIBLE = 6.0  # a rival this many standard deviations behind wins less than once in 1e9
 

@@ -11,8 +11,8 @@ import math
 
 import numpy as np
 
-from .._checks import Array
-from ._parallel import inlined, kernel
+from ..._checks import Array
+from .parallel import inlined, kernel
 
 FAR = 8.5  # the tail beyond is below 1e-17
 _STEP = 1 / 128

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ._checks import Array
-from ._storage import check_size
-from .factors import FactorModel
-from .factors._inputs import orthogonal
+from .._checks import Array
+from ..factors import FactorModel
+from ..factors._inputs import orthogonal
+from .storage import check_size
 
 ROTATION_NAMES = {
     1: "unrotated",

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numba
 
-from .._progress import progress_bar
+from ..._progress import progress_bar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -50,8 +50,3 @@ def in_parallel(
             results.append(result)
             advance()
     return results
-
-
-def chunks(length: int, size: int = 4096) -> list[slice]:
-    """Slices of a fixed size, so that sums do not depend on the number of threads."""
-    return [slice(start, min(start + size, length)) for start in range(0, max(length, 1), size)]

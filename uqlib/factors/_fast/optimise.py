@@ -1,14 +1,14 @@
 """L-BFGS on the orthogonal group, with Cayley steps."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from .._checks import Array
-from .criteria import Objective
+from ..._checks import Array
 
+Objective = Callable[[Array], tuple[float, Array]]  # O to q and ∂q/∂O
 PATIENCE = 5  # steps over which the objective must keep falling
 BITS = 10  # kept of each entry of a step
 

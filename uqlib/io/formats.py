@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._checks import Array, as_array
-from ._raster import NiftiFrame, Raster
-from ._storage import check_size, npy_size, read_npz
+from .._checks import Array, as_array
+from .archive import npy_size, read_npz
+from .raster import NiftiFrame, Raster
+from .storage import check_size
 
 
 class Contents(NamedTuple):

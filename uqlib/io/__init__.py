@@ -6,30 +6,31 @@ from a file. A file that claims more than 4 GiB is refused from its header.
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from . import _bands, _formats
-from ._checks import Array, as_array, scale_warnings, warn
-from ._raster import Raster
-from ._storage import PathLike, atomic, check_size, is_archive, read_archive, reading
+from .._checks import Array, as_array, scale_warnings, warn
+from . import bands, formats
+from .archive import is_archive, read_archive
+from .raster import Raster
+from .storage import PathLike, atomic, check_size, reading
 
 
-def _read(path: PathLike, key: str | None) -> _formats.Contents:
+def _read(path: PathLike, key: str | None) -> formats.Contents:
     with reading(path) as file:
         if file.is_dir():
             raise ValueError("it is a folder; read_maps and read_images read those")
-        if (extension := _formats.extension(file)) is None:
-            raise ValueError(f"its extension is none of {', '.join(_formats.READERS)}")
-        contents = _formats.READERS[extension](file, key)
+        if (extension := formats.extension(file)) is None:
+            raise ValueError(f"its extension is none of {', '.join(formats.READERS)}")
+        contents = formats.READERS[extension](file, key)
         return contents._replace(array=as_array(contents.array, "its content"))
 
 
-def _raster(contents: _formats.Contents, array: Array) -> Raster:
+def _raster(contents: formats.Contents, array: Array) -> Raster:
     return Raster(array, contents.spacing, contents.affine, frame=contents.frame)
 
 
@@ -51,26 +52,26 @@ def read_image(
 def read_map(path: PathLike, *, key: str | None = None) -> Raster:
     """One map (*S,). Grey that was saved as RGB, or with a grey palette, counts as one band."""
     contents = _read(path, key)
-    return _raster(contents, _bands.values(contents, path))
+    return _raster(contents, bands.values(contents, path))
 
 
 def read_labels(path: PathLike, *, key: str | None = None) -> Raster:
     """A label map (*S,). A palette PNG gives its indices."""
     contents = _read(path, key)
-    return _raster(contents, _bands.whole_numbers(_bands.one_band(contents, path), contents.step))
+    return _raster(contents, bands.whole_numbers(bands.one_band(contents, path), contents.step))
 
 
 def read_mask(path: PathLike, *, key: str | None = None) -> Raster:
     """A boolean mask (*S,): true where any band is not 0 or, with a palette, not black."""
     contents = _read(path, key)
-    return _raster(contents, _bands.mask(contents, path))
+    return _raster(contents, bands.mask(contents, path))
 
 
 def files_in(folder: PathLike) -> list[Path]:
     """The folder's readable files by name, with 2 before 10, and without hidden ones."""
     listed = Path(folder).expanduser().iterdir()
-    files = [file for file in listed if _formats.extension(file) and file.name[0] != "."]
-    kinds = {_formats.READERS[_formats.extension(file) or ""]: file.name for file in files}
+    files = [file for file in listed if formats.extension(file) and file.name[0] != "."]
+    kinds = {formats.READERS[formats.extension(file) or ""]: file.name for file in files}
     if len(kinds) > 1:
         warn(f"{folder} mixes formats, as in {sorted(kinds.values())}; every file is read")
     return sorted(files, key=_natural_order)
@@ -79,7 +80,7 @@ def files_in(folder: PathLike) -> list[Path]:
 def _stack(source: Any, read: Any, **options: Any) -> Raster:
     files = files_in(source) if isinstance(source, str | os.PathLike) else list(map(Path, source))
     if not files:
-        raise ValueError(f"{source} holds no file ending in {', '.join(_formats.READERS)}")
+        raise ValueError(f"{source} holds no file ending in {', '.join(formats.READERS)}")
     rasters = [read(files[0], **options)]
     with reading(files[0].parent):
         check_size(len(files) * rasters[0].array.nbytes)
@@ -118,7 +119,7 @@ def read_maps(source: PathLike | Sequence[PathLike], *, key: str | None = None) 
         raise ValueError(f"{source} holds one map where several are expected; give a folder")
     maps = np.moveaxis(contents.array, contents.band_axis or 0, 0)
     if contents.band_axis is not None and not contents.is_one_picture and maps.ndim > 3:
-        if _bands.all_bands_equal(contents):
+        if bands.all_bands_equal(contents):
             maps = maps[0]
         else:
             warn(f"{source} has both pages and bands; each of its {len(maps)} bands is one volume")
@@ -132,15 +133,15 @@ def read_images(source: PathLike | Sequence[PathLike], **options: Any) -> Raster
 
 def write(path: PathLike, data: Any, *, like: Raster | PathLike | None = None) -> None:
     """Write an array atomically. NIfTI takes its affine from `like`, or from a `Raster`."""
-    if (extension := _formats.extension(Path(path))) is None:
-        raise ValueError(f"{path} must end in one of {', '.join(_formats.READERS)}")
+    if (extension := formats.extension(Path(path))) is None:
+        raise ValueError(f"{path} must end in one of {', '.join(formats.READERS)}")
     array = as_array(data, "data")
     like = read_image(like) if isinstance(like, str | os.PathLike) else like
     space = like or (data if isinstance(data, Raster) else Raster(array))
     if extension.startswith(".nii"):
         array = _maps_last(array, space)
     with atomic(path) as scratch:
-        _formats.write_array(scratch, array, space)
+        formats.write_array(scratch, array, space)
 
 
 def _maps_last(array: Array, space: Raster) -> Array:
@@ -163,17 +164,17 @@ def load(path: PathLike) -> Any:
     with reading(path) as file:
         ours = is_archive(file)
         if not ours and file.suffix.lower() in (".pkl", ".pickle"):
-            from . import _authors_pickle
+            from . import authors_pickle
 
-            return _authors_pickle.read(file)
-        if not ours and _formats.extension(file) not in (".npz", None):
+            return authors_pickle.read(file)
+        if not ours and formats.extension(file) not in (".npz", None):
             raise ValueError("it holds an array, not a model; use uq.io.read_map or read_image")
         header, arrays = read_archive(file)
         if header.get("format") == "warp":
-            from .warp import transform
+            from ..warp import transform
 
             return transform.restore(header, arrays)
-        from .factors import model, setting
+        from ..factors import model, setting
 
         if header.get("format") == "factor-model":
             return model.restore(header, arrays)
@@ -185,3 +186,19 @@ def load(path: PathLike) -> Any:
             raise ValueError(f"it holds {list(arrays)}, but a model needs 'mean' and 'loadings'")
         extras: Any = {name: arrays.get(name) for name in ("diag", "image", "labels")}
         return model.FactorModel(arrays["mean"], arrays["loadings"], **extras)
+
+
+def as_raster(value: Any, kind: str, name: str) -> Raster:
+    """A `kind` ("map", "maps", "mask", "labels" or "image") from whatever a user passed as `name`.
+
+    That may be an array, a tensor, a `Raster` or a path; for "maps" also a list of any of these.
+    """
+    value = list(value) if isinstance(value, Iterator) else value
+    first = value[0] if isinstance(value, list | tuple) and value else value
+    if isinstance(first, str | os.PathLike):
+        return globals()[f"read_{kind}"](value)
+    if isinstance(first, Raster) and first is not value:
+        for index, other in enumerate(value):
+            first.check_same_space(other, f"{name}[{index}]")
+        return replace(first, array=as_array([raster.array for raster in value], name))
+    return value if isinstance(value, Raster) else Raster(as_array(value, name))

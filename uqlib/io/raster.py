@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._checks import Array
+from .._checks import Array
 
 
 class NiftiFrame(NamedTuple):
