@@ -1,12 +1,35 @@
 """Fit a factor model to sampled logits by principal components."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._checks import Array, as_finite, check_count
 from .._chunks import chunks
 from ._inputs import check_classes_last
+
+if TYPE_CHECKING:
+    from .model import FactorModel
+
+
+def from_samples(
+    cls: "type[FactorModel]",
+    logits: Any,
+    *,
+    rank: int | None = None,
+    class_axis: int | None = None,
+    **details: Any,
+) -> "FactorModel":
+    """Fit to N draws of logits (N, *S, C); pass `class_axis=1` for torch's (N, C, *S).
+
+    The loadings are the first `rank` principal components (10, or N − 1 if fewer), and the
+    diagonal takes what is left, so each logit keeps its sample variance.
+    `explained_variance` is the share of the total that the factors carry.
+    """
+    mean, loadings, diag, explained = fit(logits, rank, class_axis)
+    model = cls(mean, loadings, diag, class_axis=-1, **details)
+    model.explained_variance = explained
+    return model
 
 
 def fit(logits: Any, rank: int | None, class_axis: int | None) -> tuple[Array, Array, Array, float]:

@@ -12,9 +12,13 @@ from .._checks import Array, Seed, as_finite, check_count, warn
 from .._chunks import chunks
 from ..io.archive import save_archive
 from ..io.storage import PathLike
-from . import _inputs, clicks, from_samples
+from . import _inputs, clicks
 from ._fast.parallel import in_parallel
 from ._fast.pixels import predict_labels
+from .edits import edit
+from .from_features import from_features
+from .from_samples import from_samples
+from .softmax import probabilities
 
 
 class FactorModel:
@@ -83,20 +87,11 @@ class FactorModel:
         mean, diag = distribution.loc.reshape(*shape), distribution.cov_diag.reshape(*shape)
         return cls(mean, distribution.cov_factor.reshape(*shape, -1), diag, class_axis=0, **details)
 
-    @classmethod
-    def from_samples(
-        cls, logits: Any, *, rank: int | None = None, class_axis: int | None = None, **details: Any
-    ) -> "FactorModel":
-        """Fit to N draws of logits (N, *S, C); pass `class_axis=1` for torch's (N, C, *S).
-
-        The loadings are the first `rank` principal components (10, or N − 1 if fewer), and the
-        diagonal takes what is left, so each logit keeps its sample variance.
-        `explained_variance` is the share of the total that the factors carry.
-        """
-        mean, loadings, diag, explained = from_samples.fit(logits, rank, class_axis)
-        model = cls(mean, loadings, diag, class_axis=-1, **details)
-        model.explained_variance = explained
-        return model
+    # Each of these has a file of its own.
+    from_samples = classmethod(from_samples)
+    from_features = classmethod(from_features)
+    probabilities = probabilities
+    edit = edit
 
     def flat(self) -> tuple[Array, Array]:
         """Mean (P, C) and loadings (P, C, R), with the P pixels along one axis."""

@@ -1,0 +1,5 @@
+from typing import Any
+
+
+def probabilities(model: Any) -> Any:
+    raise NotImplementedError
