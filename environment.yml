@@ -4,10 +4,12 @@ channels:
   - nodefaults
 dependencies:
   - python=3.11
+  - imagecodecs>=2024.6
   - ipyevents>=2.0.2
   - ipywidgets>=8.1,<9
   - joblib>=1.4
   - jupyterlab>=4.2,<5
+  - lazy-loader>=0.4
   - matplotlib-base>=3.8
   - nbval>=0.11
   - nibabel>=5.2

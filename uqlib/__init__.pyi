@@ -16,39 +16,9 @@ from .inference import (
     one_sample_test,
     significant_regions,
 )
-from .io import load
+from .loading import load
 from .nets import uncertainty_maps
 from .viz import explore
 from .warp import fit_warp
 
 __version__: str
-__all__ = [
-    "ClickConflict",
-    "FactorModel",
-    "batch",
-    "calibrate",
-    "calibration",
-    "check_reference",
-    "compare_models",
-    "datasets",
-    "entropy",
-    "expected_error",
-    "explain_clusters",
-    "explore",
-    "factors",
-    "fit_reference",
-    "fit_warp",
-    "flow_probabilities",
-    "full_flow_probabilities",
-    "inference",
-    "io",
-    "load",
-    "nets",
-    "one_sample_test",
-    "rft",
-    "rotate",
-    "significant_regions",
-    "uncertainty_maps",
-    "viz",
-    "warp",
-]

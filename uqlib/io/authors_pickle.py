@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 
 from .._checks import Array
-from ..factors import FactorModel
-from ..factors._inputs import orthogonal
 from .storage import check_size
 
 ROTATION_NAMES = {
@@ -66,7 +64,8 @@ class _AllowList(pickle.Unpickler):
         return allowed[key]
 
 
-def read(path: Path) -> FactorModel:
+def read(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
+    """The arguments of a `FactorModel`, and the stored rotations by name."""
     check_size(path.stat().st_size)
     with path.open("rb") as file:
         data = _AllowList(file).load()
@@ -84,15 +83,12 @@ def read(path: Path) -> FactorModel:
         return array if array.shape[:2] == shape else np.moveaxis(array, 0, -1)
 
     labels, diag = bands_last("labels"), data.get("cov_diag")
-    model = FactorModel(
-        mean,
-        _array(data["cov_factor"]).reshape(*mean.shape, -1),
-        None if diag is None else _array(diag).reshape(mean.shape),
-        class_axis=-1,
-        image=bands_last("sample"),
-        labels=labels if labels is None or labels.ndim == 2 else np.moveaxis(labels, -1, 0),
-    )
-    for key, matrix in (data.get("rot_mats") or {}).items():
-        name = ROTATION_NAMES.get(key, f"rotation {key}")
-        model.stored_rotations[name] = orthogonal(_array(matrix), model.rank, name)
-    return model
+    parts = {
+        "mean": mean,
+        "loadings": _array(data["cov_factor"]).reshape(*mean.shape, -1),
+        "diag": None if diag is None else _array(diag).reshape(mean.shape),
+        "image": bands_last("sample"),
+        "labels": labels if labels is None or labels.ndim == 2 else np.moveaxis(labels, -1, 0),
+    }
+    matrices = (data.get("rot_mats") or {}).items()
+    return parts, {ROTATION_NAMES.get(k, f"rotation {k}"): _array(m) for k, m in matrices}

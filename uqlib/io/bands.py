@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._checks import Array, as_mask, warn
-from .formats import Contents
+from .raster import Contents
 from .storage import PathLike
 
 

@@ -43,3 +43,17 @@ class Raster:
                 f"{name} has another affine than the other maps, so its voxels lie elsewhere; "
                 "resample it first"
             )
+
+
+class Contents(NamedTuple):
+    """What a format's reader finds, before it is taken as a map, a mask or an image."""
+
+    array: Array
+    band_axis: int | None = None  # where the format itself says that bands or volumes lie
+    is_one_picture: bool = False  # the format rules out that the first axis counts maps
+    palette: Array | None = None
+    spacing: tuple[float, ...] | None = None
+    affine: Array | None = None
+    frame: NiftiFrame | None = None
+    step: float = 0  # between the values that a scaled integer file can hold
+    may_end_in_alpha: bool = False

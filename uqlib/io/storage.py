@@ -1,4 +1,4 @@
-"""Atomic writes, the size limit, and the versioned .npz container of every uqlib format."""
+"""Atomic writes, the size limit, and what is said when a file cannot be read."""
 
 import os
 import shutil

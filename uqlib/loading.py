@@ -1,0 +1,40 @@
+"""`uq.load`, which knows every saved class and so sits above all the packages."""
+
+from importlib import import_module
+from typing import Any
+
+from .factors import FactorModel, _inputs
+from .io import authors_pickle
+from .io.archive import is_archive, read_archive
+from .io.formats import format_named
+from .io.storage import PathLike, reading
+
+# The module whose `restore(header, arrays)` rebuilds each format
+HOMES = {"factor-model": ".factors.model", "setting": ".factors.setting", "warp": ".warp.transform"}
+
+
+def load(path: PathLike) -> Any:
+    """Open what a `save` method wrote: a `FactorModel`, a `Warp` or an explorer's `Setting`.
+
+    It also opens, as a `FactorModel`, an .npz with the arrays `mean` and `loadings` (and perhaps
+    `diag`, `image` and `labels`), and a .pkl of Nussbaum et al.'s demo tool.
+    """
+    with reading(path) as file:
+        ours, suffix = is_archive(file), file.suffix.lower()
+        if not ours and suffix in (".pkl", ".pickle"):
+            parts, rotations = authors_pickle.read(file)
+            model = FactorModel(**parts, class_axis=-1)
+            for name, matrix in rotations.items():
+                model.stored_rotations[name] = _inputs.orthogonal(matrix, model.rank, name)
+            return model
+        if not ours and suffix != ".npz" and format_named(file):
+            raise ValueError("it holds an array, not a model; use uq.io.read_map or read_image")
+        header, arrays = read_archive(file)
+        if header.get("format") in HOMES:
+            return import_module(HOMES[header["format"]], __package__).restore(header, arrays)
+        if header:
+            raise ValueError("it holds a network's weights; use uq.nets.load_weights")
+        if not {"mean", "loadings"} <= arrays.keys():
+            raise ValueError(f"it holds {list(arrays)}, but a model needs 'mean' and 'loadings'")
+        extras: Any = {name: arrays.get(name) for name in ("diag", "image", "labels")}
+        return FactorModel(arrays["mean"], arrays["loadings"], **extras)
