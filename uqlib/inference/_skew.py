@@ -9,7 +9,9 @@ from scipy import special
 
 from .._checks import Array
 
+FALSE_ALARMS = 0.01  # of the check on the mean skewness
 LARGE = 1.5  # by chance alone, a pixel's `asymmetry` has a deviation of 0.8 to 1.3
+UNEVEN_LEAST, UNEVEN_GROWTH = 1.1, 0.38  # few maps leave `asymmetry` less room to vary
 
 
 def harmful_skew(values: Array, signs: tuple[int, ...]) -> str | None:
@@ -19,7 +21,7 @@ def harmful_skew(values: Array, signs: tuple[int, ...]) -> str | None:
         return None
     z = (values - values.mean(axis=0)) / values.std(axis=0)
     by_map = (z**3 - 3 * z).mean(axis=1)  # these average to the mean skewness
-    margin = -special.stdtrit(n - 1, 0.01 / len(signs)) * by_map.std(ddof=1) / n**0.5
+    margin = -special.stdtrit(n - 1, FALSE_ALARMS / len(signs)) * by_map.std(ddof=1) / n**0.5
     # One outlying map widens that margin, so we also compare the mean with the median.
     from_median = z - np.median(z, axis=0)
     asymmetry = n**0.5 * from_median.mean(axis=0) / np.abs(from_median).mean(axis=0)
@@ -27,7 +29,7 @@ def harmful_skew(values: Array, signs: tuple[int, ...]) -> str | None:
         return f"skewed (skewness {by_map.mean():+.1f})"
 
     # Bounded maps, such as entropy, lean one way near their floor and the other near their ceiling.
-    uneven = asymmetry.std() > np.clip(0.38 * n**0.5, 1.1, LARGE)  # few maps leave it less room
+    uneven = asymmetry.std() > np.clip(UNEVEN_GROWTH * n**0.5, UNEVEN_LEAST, LARGE)
     if uneven and any(np.quantile(s * asymmetry, 0.01) < -1 for s in signs):
         return "skewed, and differently from pixel to pixel"
     return None

@@ -5,16 +5,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import io
-from .._checks import Array, Seed, scale_warnings, warn
-from ._blocks import take
-from ._group_methods import Options, conclude
-from ._search import Search, as_raster, choose_method
+from .._checks import Array, Seed, check_count, check_level, scale_warnings, warn
+from ._corrections import Rule
+from ._inferences import needed_for
+from ._methods import ONE_SAMPLE, TWO_SAMPLES, Options
+from ._search import Search, take
 from ._skew import harmful_skew
-from ._tfield import TField
+from ._tfield import TField, arrangements
 from .result import Question, TestResult
 
 if TYPE_CHECKING:
     from ..warp import Warp
+
+SKEW_PIXELS = 8192  # enough to judge the skew from
+WARP_MAPS = 200  # bootstrap maps that a warp is fitted to
 
 
 def one_sample_test(
@@ -42,19 +46,21 @@ def one_sample_test(
     Skew breaks every test of the mean in the direction of the short tail. If the maps show such
     skew, this warns and gives no verdict (p = 1); `check_skew=False` tests regardless.
     """
-    method = choose_method(method, ("permutation", "sign", "bootstrap", "rft"))
-    options = Options(method, alpha, inference, cluster_p, n_permutations, None, progress, rng)
-    stack, level = as_raster(maps, "maps", stack=True), as_raster(baseline, "baseline", stack=False)
+    drawing: Any = {"n_permutations": n_permutations, "progress": progress, "rng": rng}
+    options = Options(ONE_SAMPLE, method, inference, cluster_p, **drawing)
+    stack, level = io.as_raster(maps, "maps", "maps"), io.as_raster(baseline, "map", "baseline")
     search = Search.over(stack, mask, alternative, spacing)
     if not level.shape:
         level = io.Raster(np.broadcast_to(level.array, search.mask.shape))
     rows, levels = search.check(stack, "maps"), search.check(level, "baseline", stack=False)
     search = search.placed(level, "baseline")
-    options.check_enough((len(rows),), len(search.signs))
-    field = TField(lambda at: take(rows, at) - take(levels, at), (len(rows),), search, method)
+    groups, read = (len(rows),), lambda at: take(rows, at) - take(levels, at)
+    _check_enough(groups, search, options, alpha)
+    field = options.row.field(read, groups, search, options)
 
-    notes, pixels = [], np.flatnonzero(field.search.region)
-    about_mean, sample = method not in ("sign", "top-5%"), pixels[:: 1 + len(pixels) // 8192]
+    notes, pixels, centre = [], np.flatnonzero(field.search.region), field.centre
+    about_mean = centre == "mean" and options.rule.is_test
+    sample = pixels[:: 1 + len(pixels) // SKEW_PIXELS]
     if check_skew and about_mean and (skew := harmful_skew(take(rows, sample), search.signs)):
         notes.append(
             f"the maps are {skew}, so a {search.alternative!r} test of "
@@ -62,14 +68,14 @@ def one_sample_test(
             "compare_models against maps from trusted inputs."
         )
         warn(notes[0])
-    centre = "median" if method == "sign" else "mean"
+        options.rule = Rule
     question = Question(
         null=f"the maps' {centre} equals the baseline at every pixel",
         above=f"the {centre} is above the baseline",
         below=f"the {centre} is below the baseline",
         effect="map − baseline",
     )
-    return conclude(field, question, options, notes, withhold=bool(notes))
+    return _conclude(field, question, alpha, notes)
 
 
 def compare_models(
@@ -104,9 +110,9 @@ def compare_models(
     `inference="cluster"` ranks the size of connected regions with pixel-wise p < `cluster_p`;
     with a warp, sizes are measured in the warped space.
     """
-    method = choose_method(method, ("permutation", "bootstrap", "rft", "warp"))
-    options = Options(method, alpha, inference, cluster_p, n_permutations, warp, progress, rng)
-    a, b = as_raster(a, "a", stack=True), as_raster(b, "b", stack=True)
+    drawing: Any = {"n_permutations": n_permutations, "progress": progress, "rng": rng}
+    options = Options(TWO_SAMPLES, method, inference, cluster_p, warp=warp, **drawing)
+    a, b = io.as_raster(a, "maps", "a"), io.as_raster(b, "maps", "b")
     search = Search.over(a, mask, alternative, spacing)
     first, second = search.check(a, "a"), search.check(b, "b")
     search = search.placed(b, "b")
@@ -116,7 +122,7 @@ def compare_models(
             "pass paired=False for separate groups"
         )
     groups = (len(first),) if paired else (len(first), len(second))
-    options.check_enough(groups, len(search.signs))
+    _check_enough(groups, search, options, alpha)
     notes = scale_warnings({"a": first, "b": second})
     if paired and a.names and b.names and a.names != b.names:
         for name, partner in zip(a.names, b.names, strict=True):
@@ -138,4 +144,39 @@ def compare_models(
         below="a is surer than b",
         effect="a − b",
     )
-    return conclude(TField(read, groups, search, method), question, options, notes)
+    return _conclude(options.row.field(read, groups, search, options), question, alpha, notes)
+
+
+def _check_enough(groups: tuple[int, ...], search: Search, options: Options, alpha: float) -> None:
+    """Refuse samples so small that no data could reach α."""
+    counted, needed = " and ".join(map(str, groups)), needed_for(check_level(alpha))
+    if sum(groups) < len(groups) + 3 or min(groups) < 2:
+        raise ValueError(f"too few maps: got {counted}, and a t map needs 3 degrees of freedom")
+    if options.rule.ranks:
+        check_count(options.n_permutations, f"n_permutations, to reach α = {alpha:g},", needed)
+        mirrored = len(search.signs) if len(set(groups)) == 1 else 1
+        if (smallest := mirrored / arrangements(groups)) > alpha:
+            raise ValueError(
+                f"too few maps for α = {alpha:g}: with {counted}, no p-value can be below "
+                f"{smallest:.3g}"
+            )
+
+
+def _conclude(field: TField, question: Question, alpha: float, notes: list[str]) -> TestResult:
+    search, options = field.search, field.options
+    if field.constant_effects:
+        notes.append(
+            f"at {field.constant_effects:,} pixels the difference is the same in every map, and "
+            "not 0. They give no scale to test against, so look at them yourself."
+        )
+    if not field.pixels.size:
+        notes.append("every pixel is constant, so there is nothing to test.")
+        options.rule = Rule
+
+    def bootstrap_maps() -> Array:  # never the t map itself
+        return search.spread(field.resample(field.flips(WARP_MAPS).astype(np.float32)), 0.0)
+
+    options.fit_warp(bootstrap_maps, search, field.rng)
+    found = options.rule(field).correct(field.effect, search, alpha)
+    about: Any = {"method": options.method, "alpha": alpha, "notes": notes}
+    return TestResult(question, search, found, effect=field.effect, **about)

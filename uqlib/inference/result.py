@@ -1,25 +1,23 @@
 """The one result type of every test."""
 
 import textwrap
-from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from .. import io
 from .._checks import Array, choose
 from ..io.storage import PathLike
-from . import _clusters
 from ._corrections import Correction
+from ._inferences import Cluster, label
 from ._search import Search
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-@dataclass(frozen=True)
-class Question:
+class Question(NamedTuple):
     """What was asked, in words."""
 
     null: str
@@ -48,28 +46,26 @@ class TestResult:
         *,
         method: str,
         alpha: float,
-        statistic: Array,
         effect: Array,
         notes: list[str],
+        statistic: Array | None = None,
         height: float | None = None,
         pixel_sizes: Array | None = None,
     ) -> None:
+        self._marks: Any = correction.marks if height is None else Cluster(height, pixel_sizes)
+        statistic = correction.statistic if statistic is None else statistic
         self.question, self.null, self.notes = question, question.null, notes
         self.method, self.alpha, self.alternative = method, alpha, search.alternative
         self.bound, self.search_region = correction.bound, search.region
         self.search_mask = search.mask  # as given, with its constant pixels
         self.n_constant = int(search.mask.sum() - search.region.sum())
-        self.statistic, self.effect = search.spread(statistic), search.spread(effect)
-        self.spacing, self.affine = search.grid.spacing, search.grid.affine
-        self._search, self._correction, self._pixel_sizes = search, correction, pixel_sizes
-
-        self.inference = "peak" if height is None else "cluster"
-        self.size_threshold = None if height is None else correction.threshold
-        self.threshold = search.signs[0] * (correction.threshold if height is None else height)
-        if height is None:
-            self._evidence = search.oriented(statistic)
-        else:
-            self._evidence = _clusters.cluster_sizes(statistic, search, height, pixel_sizes)
+        self.statistic, self.effect = search.spread(statistic), search.spread(effect[search.kept])
+        self.spacing = search.grid.spacing or (1.0,) * search.mask.ndim
+        self.affine, self.inference = search.grid.affine, self._marks.name
+        self._search, self._correction = search, correction
+        limits = self._marks.thresholds(correction.threshold, search.signs[0])
+        self.threshold, self.size_threshold, self._rule = limits
+        self._evidence = self._marks.evidence(statistic, search)
         self.mask = search.spread(self._evidence > correction.threshold, False)
         self.reject = bool(self.mask.any())
         strongest = self._evidence.max(initial=-np.inf, keepdims=True)
@@ -92,7 +88,7 @@ class TestResult:
     @cached_property
     def cluster_labels(self) -> Array:
         """The significant clusters numbered from 1, largest first; 0 elsewhere. (*S,)"""
-        labels = _clusters.label([self.above[None], self.below[None]])[0][0]
+        labels = label([self.above[None], self.below[None]])[0]
         order = np.argsort(-np.bincount(labels.ravel())[1:], kind="stable")
         return np.r_[0, np.argsort(order) + 1][labels]
 
@@ -111,9 +107,9 @@ class TestResult:
         peaks = np.argwhere(self.mask)[pixels["strength"].idxmax().to_numpy(int)]
         at_peak = tuple(peaks.T)
         table = pixels.size().to_frame("pixels")
-        table["size"] = table["pixels"] * np.prod(self.spacing or 1.0)
-        if self._pixel_sizes is not None:
-            weights = self._pixel_sizes[self.mask]
+        table["size"] = table["pixels"] * np.prod(self.spacing)
+        if self._marks.pixel_sizes is not None:
+            weights = self._marks.pixel_sizes[self.mask]
             table["warped_size"] = np.bincount(self.cluster_labels[self.mask], weights)[1:]
         table["peak"] = [tuple(peak) for peak in peaks.tolist()]
         table["statistic"], table["p_value"] = self.statistic[at_peak], self.p_values[at_peak]
@@ -134,26 +130,19 @@ class TestResult:
         io.write(path, io.Raster(array, self.spacing, self.affine, frame=self._search.grid.frame))
 
     def __repr__(self) -> str:
-        question = self.question
-        if self.method == "top-5%":
-            headline = "No verdict: the top-5% rule always marks something."
-        elif self._correction.p_values is np.ones_like:
-            headline = "No verdict: see the note."
-        else:
-            word = "Significant" if self.reject else "Nothing significant"
-            headline = f"{word} at α = {self.alpha:g} (p = {self.p_value:.2g})."
-        lines = [headline]
+        question, correction = self.question, self._correction
+        word = "Significant" if self.reject else "Nothing significant"
+        lines = [f"{word} at α = {self.alpha:g} (p = {self.p_value:.2g})."]
+        if correction.no_verdict:
+            lines = [f"No verdict: {correction.no_verdict}."]
         for found, meaning in ((self.above, question.above), (self.below, question.below)):
             if found.any():
                 size = f"{question.effect} averages {self.effect[found].mean():+.2g}"
                 count = f"{found.sum():,} pixel{'s' * int(found.sum() > 1)}"
                 lines.append(f"Finding: {meaning} at {count}, where {size}.")
-        rule = f"threshold {self.threshold:.3g}"
-        if self.size_threshold is not None:
-            rule = f"clusters of over {self.size_threshold:.4g} pixels beyond {self.threshold:.3g}"
         lines += [
             f"Null: {self.null}.",
-            f"Method: {self.method}, {self.alternative}, {rule}.",
+            f"Method: {self.method}, {self.alternative}, {self._rule}.",
             f"Bound: {self.bound}.",
             f"Searched: {self.search_region.sum():,} pixels; {self.n_constant:,} constant ones "
             "left out.",

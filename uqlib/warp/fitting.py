@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy import special
 from torch import Tensor
 from torch.nn import functional
 
@@ -13,6 +12,7 @@ from .. import io, rft
 from .._checks import Array, Seed, as_array, as_finite, as_mask, check_count, choose, per_axis
 from .._progress import progress_bar
 from .._torch import Device, as_input, seeded
+from ..rft.marginals import normal_scores
 from ..rft.smoothness import unit_residuals
 from .losses import Critic, isotropy_loss, jacobian_penalty, out_of_grid_penalty, strain
 from .transform import Warp
@@ -123,8 +123,7 @@ def _gaussian_pair(
     """The fields as normal scores, isotropic fields of equal L_D, and their FWHM in pixels."""
     residuals, mask = unit_residuals(fields, mask)
     values, scores = residuals[:, mask], np.zeros(fields.shape)
-    ranks = values.ravel().argsort().argsort().reshape(values.shape)
-    scores[:, mask] = special.ndtri((ranks + 0.5) / values.size)
+    scores[:, mask] = normal_scores(np.sort(values, axis=None))(values)
     at_unit_fwhm = rft.lkc_from_fwhm(mask, fwhm=1, spacing=spacing)[-1]
     fwhm = (at_unit_fwhm / rft.lkc_from_residuals(scores, mask=mask)[-1]) ** (1 / mask.ndim)
     count = max(min(2000, 2**24 // mask.size), len(fields))
