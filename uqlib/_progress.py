@@ -1,19 +1,34 @@
 """One look for every progress bar."""
 
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from tqdm import tqdm
 
 DELAY = 2  # seconds
+
+
+class _CellOutput:
+    """A line of text under a notebook's cell. A widget would leave an error in the saved file."""
+
+    def __init__(self) -> None:
+        from IPython.display import display
+
+        self.line = display({"text/plain": ""}, raw=True, display_id=True)
+
+    def write(self, text: str) -> None:
+        self.line.update({"text/plain": text.strip()} if text.strip() else {}, raw=True)
 
 
 @contextmanager
 def progress_bar(total: int, label: str, show: bool) -> Iterator[Callable[..., None]]:
     """Yield `advance(steps=1, **figures)`. UQLIB_PROGRESS=0 in the environment hides all bars.
 
-    The bar is made only once the work has lasted a while: in a notebook even tqdm's own delayed
-    bar builds widgets, which would slow every quick call.
+    The bar is made only once the work has lasted a while, so a quick call leaves no output.
     """
     show = show and os.environ.get("UQLIB_PROGRESS") != "0"
     start, done, bar = time.monotonic(), 0, None
@@ -25,12 +40,10 @@ def progress_bar(total: int, label: str, show: bool) -> Iterator[Callable[..., N
             bar.set_postfix(figures, refresh=False)
             bar.update(steps)
         elif show and done < total and time.monotonic() - start > DELAY:
-            from tqdm.auto import tqdm
+            options: dict[str, Any] = {"desc": label, "leave": False, "unit_scale": total > 1e4}
+            if hasattr(sys.stdout, "parent_header"):  # a Jupyter kernel's stream
+                options |= {"file": _CellOutput(), "position": 0, "ncols": 90, "ascii": False}
+            bar = bars.enter_context(tqdm(total=total, initial=done, **options))
 
-            bar = tqdm(total=total, initial=done, desc=label, leave=False)
-
-    try:
+    with ExitStack() as bars:
         yield advance
-    finally:
-        if bar is not None:
-            bar.close()

@@ -5,22 +5,27 @@ from typing import Any
 
 from .factors import FactorModel, _inputs
 from .io import authors_pickle
-from .io.archive import is_archive, read_archive
+from .io.archive import format_of, read_archive
 from .io.formats import format_named
 from .io.storage import PathLike, reading
 
 # The module whose `restore(header, arrays)` rebuilds each format
-HOMES = {"factor-model": ".factors.model", "setting": ".factors.setting", "warp": ".warp.transform"}
+HOMES = {
+    "factor-model": ".factors.model",
+    "setting": ".factors.setting",
+    "warp": ".warp.transform",
+    "calibration": ".calibration.conformal",
+}
 
 
 def load(path: PathLike) -> Any:
-    """Open what a `save` method wrote: a `FactorModel`, a `Warp` or an explorer's `Setting`.
+    """Open what a `save` method wrote: a `FactorModel`, `Warp`, `Calibration` or `Setting`.
 
     It also opens, as a `FactorModel`, an .npz with the arrays `mean` and `loadings` (and perhaps
     `diag`, `image` and `labels`), and a .pkl of Nussbaum et al.'s demo tool.
     """
     with reading(path) as file:
-        ours, suffix = is_archive(file), file.suffix.lower()
+        ours, suffix = format_of(file), file.suffix.lower()
         if not ours and suffix in (".pkl", ".pickle"):
             parts, rotations = authors_pickle.read(file)
             model = FactorModel(**parts, class_axis=-1)

@@ -1,23 +1,14 @@
 """Users' files: maps, masks and images.
 
-Formats: .npy, .npz, .pt, .nii(.gz), .tif and .png, in any letter case. Reading runs no code
+Formats: .npy, .npz, .pt, .nii(.gz), .tif, .png and .jpg, in any letter case. Reading runs no code
 from a file. A file that claims more than 4 GiB is refused from its header.
 """
 
 from typing import Any
 
-from .files import (
-    as_raster,
-    files_in,
-    read_image,
-    read_images,
-    read_labels,
-    read_map,
-    read_maps,
-    read_mask,
-    write,
-)
+from .files import read_image, read_labels, read_map, read_mask, write
 from .raster import Raster
+from .stacks import as_raster, files_in, read_images, read_maps
 from .storage import PathLike
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._checks import Array
+from .stand_ins import NUMPY, Record, array_of
 from .storage import check_size
 
 ROTATION_NAMES = {
@@ -20,48 +21,23 @@ ROTATION_NAMES = {
     9: "quartimax",
     10: "fp-quartimax",
 }
-
-
-class _Record:
-    """Stands in for a NumPy array or dtype, and only notes what the file says about it.
-
-    NumPy's own constructors are not safe to allow: an object dtype makes bytes into pointers.
-    """
-
-    def __init__(self, *arguments: Any) -> None:
-        self.arguments = arguments
-
-    def __setstate__(self, state: Any) -> None:
-        self.state = state
-
-
-def _numbers(data: bytes, dtype: _Record, shape: Any = (), order: Any = "C") -> Array:
-    real = np.dtype(dtype.arguments[0]).newbyteorder(dtype.state[1])
-    if real.kind not in "biuf":
-        raise ValueError(f"it holds an array of {real}, where numbers are expected")
-    return np.frombuffer(data, real).reshape(shape, order=order)
-
-
-def _array(value: Any) -> Array:
-    if not isinstance(value, _Record):
-        return np.asarray(value)
-    _, shape, dtype, fortran, data = value.state
-    return _numbers(data, dtype, shape, "F" if fortran else "C")
+ALLOWED = NUMPY | {
+    "factormodel.Rotations": int,
+    "torch.Size": tuple,
+    "collections.OrderedDict": dict,
+    "builtins.id": Record,  # their scripts store it in place of an image's number
+    "__builtin__.id": Record,
+    "_codecs.encode": lambda text, _: text.encode("latin1"),  # bytes, in protocol 2
+}
 
 
 class _AllowList(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        allowed = {
-            ("factormodel", "Rotations"): int,
-            ("numpy", "dtype"): _Record,
-            ("numpy", "ndarray"): _Record,
-            ("numpy.core.multiarray", "_reconstruct"): _Record,
-            ("numpy.core.multiarray", "scalar"): lambda dtype, data: _numbers(data, dtype).item(),
-            ("numpy.core.numeric", "_frombuffer"): lambda *parts: _numbers(*parts),
-        }
-        if (key := (module.replace("._core", ".core"), name)) not in allowed:
+        home = "factormodel" if module.endswith(".factormodel") else module
+        if f"{home}.{name}" not in ALLOWED:
             raise ValueError(f"it asks for {module}.{name}, which is not allowed, as it is code")
-        return allowed[key]
+        allowed = ALLOWED[f"{home}.{name}"]
+        return lambda *arguments: allowed(*arguments)  # new each time, so the file cannot alter it
 
 
 def read(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -71,24 +47,24 @@ def read(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
         data = _AllowList(file).load()
     if not isinstance(data, dict) or not {"mean", "cov_factor", "dim"} <= data.keys():
         raise ValueError("it is not a prediction with 'mean', 'cov_factor' and 'dim'")
-    shape = tuple(_array(data["dim"]).tolist())[-2:]
-    mean = _array(data["mean"]).reshape(*shape, -1)
+    shape = tuple(array_of(data["dim"]).tolist())[-2:]
+    mean = array_of(data["mean"]).reshape(*shape, -1)
 
     def bands_last(key: str) -> Array | None:
-        if data.get(key) is None:
+        if data.get(key) is None or not (array := array_of(data[key]).squeeze()).size:
             return None
-        array = _array(data[key]).squeeze()
-        if array.shape == (math.prod(shape),):
-            return array.reshape(shape)
-        return array if array.shape[:2] == shape else np.moveaxis(array, 0, -1)
+        if array.shape[-1] == math.prod(shape):  # flat
+            array = array.reshape(*array.shape[:-1], *shape)
+        is_last = array.shape[:2] == shape and not (array.ndim > 2 and isinstance(data[key], list))
+        return array if is_last else np.moveaxis(array, 0, -1)
 
     labels, diag = bands_last("labels"), data.get("cov_diag")
     parts = {
         "mean": mean,
-        "loadings": _array(data["cov_factor"]).reshape(*mean.shape, -1),
-        "diag": None if diag is None else _array(diag).reshape(mean.shape),
+        "loadings": array_of(data["cov_factor"]).reshape(*mean.shape, -1),
+        "diag": None if diag is None else array_of(diag).reshape(mean.shape),
         "image": bands_last("sample"),
         "labels": labels if labels is None or labels.ndim == 2 else np.moveaxis(labels, -1, 0),
     }
     matrices = (data.get("rot_mats") or {}).items()
-    return parts, {ROTATION_NAMES.get(k, f"rotation {k}"): _array(m) for k, m in matrices}
+    return parts, {ROTATION_NAMES.get(k, f"rotation {k}"): array_of(m) for k, m in matrices}

@@ -2,29 +2,28 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
-import numpy as np
-
-from .._checks import Array
-from . import arrays, nifti, png, tiff
+from . import jpeg, nifti, npy, png, pt, tiff
 from .raster import Contents, Raster
 from .storage import PathLike
 
 
 class Format(NamedTuple):
     extensions: tuple[str, ...]
+    size: Callable[[Path, str | None], int]  # the bytes that its headers claim
     read: Callable[[Path, str | None], Contents]
-    write: Callable[[Path, Array, Raster], None]
+    write: Callable[[IO[bytes], Contents, Raster], None] | None  # None where values would change
 
 
 FORMATS = (
-    Format((".npy",), arrays.read_npy, lambda path, array, _: np.save(path, array)),
-    Format((".npz",), arrays.read_zipped, lambda path, array, _: np.savez_compressed(path, array)),
-    Format((".pt", ".pth"), arrays.read_torch, arrays.write_torch),
-    Format((".nii", ".nii.gz"), nifti.read, nifti.write),
-    Format((".tif", ".tiff"), tiff.read, tiff.write),
-    Format((".png",), png.read, png.write),
+    Format((".npy",), npy.size, npy.read, npy.write),
+    Format((".npz",), npy.size_zipped, npy.read_zipped, npy.write_zipped),
+    Format((".pt", ".pth"), pt.size, pt.read, pt.write),
+    Format((".nii", ".nii.gz"), nifti.size, nifti.read, nifti.write),
+    Format((".tif", ".tiff"), tiff.size, tiff.read, tiff.write),
+    Format((".png",), png.size, png.read, png.write),
+    Format((".jpg", ".jpeg"), jpeg.size, jpeg.read, None),
 )
 EXTENSIONS = ", ".join(extension for one in FORMATS for extension in one.extensions)
 

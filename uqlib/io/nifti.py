@@ -1,56 +1,91 @@
 """NIfTI volumes, with their place in space."""
 
 import gzip
+import io
 import math
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from .._checks import Array, warn
-from .raster import Contents, NiftiFrame, Raster
-from .storage import check_size
+from .._progress import progress_bar
+from .raster import Contents, NiftiFrame, Raster, widely_readable
+from .storage import check_claim
+
+BLOCK = 2**22  # bytes read at a time
+GEOMETRY = ["qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y"]
+GEOMETRY += ["qoffset_z", "sform_code", "srow_x", "srow_y", "srow_z"]
+
+
+def _open(path: Path) -> Any:
+    return (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb")
+
+
+def _kind_and_size(path: Path) -> tuple[Any, int]:
+    import nibabel
+
+    with _open(path) as file:
+        start = file.read(nibabel.Nifti2Header.sizeof_hdr)
+    for kind in (nibabel.Nifti2Image, nibabel.Nifti1Image):
+        if kind.header_class.may_contain_header(start):
+            header: Any = kind.header_class(start[: kind.header_class.sizeof_hdr], check=False)
+            n_bytes = math.prod(header.get_data_shape()) * header.get_data_dtype().itemsize
+            return kind, header.get_data_offset() + n_bytes
+    raise ValueError("it has no NIfTI header, so it is truncated, damaged or of another type")
+
+
+def size(path: Path, key: str | None) -> int:
+    return _kind_and_size(path)[1]
 
 
 def read(path: Path, key: str | None) -> Contents:
     import nibabel
 
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-        is_version_2 = nibabel.Nifti2Header.may_contain_header(file.read(540))
-        file.seek(0)
-        kind: Any = nibabel.Nifti2Image if is_version_2 else nibabel.Nifti1Image
-        image = kind.from_stream(file)
-        check_size(math.prod(image.shape) * image.get_data_dtype().itemsize)
-        array = np.asarray(image.dataobj).copy()
+    (kind, claimed), whole = _kind_and_size(path), io.BytesIO()
+    with _open(path) as file, progress_bar(claimed, "reading", True) as advance:
+        while whole.tell() < claimed and (block := file.read(BLOCK)):
+            advance(whole.write(block))
+        check_claim(claimed, file.seek(0, io.SEEK_END))  # gzip compares its checksum at the end
+    image = kind.from_stream(whole)
+    array = np.asarray(image.dataobj)
     spatial = [axis for axis in range(min(array.ndim, 3)) if axis < 2 or array.shape[axis] > 1]
     bands = math.prod(array.shape[3:])
     array = array.reshape([array.shape[axis] for axis in spatial] + [bands] * (bands > 1))
     header, slope = image.header, image.dataobj.slope
-    spacing = tuple(float(header.get_zooms()[axis]) for axis in spatial)
+    whole.close()
     unit = nibabel.nifti1.unit_codes.label.get(int(header["xyzt_units"]) % 8, "unknown")
-    frame = NiftiFrame(int(header["sform_code"]), int(header["qform_code"]), str(unit))
-    step = 0 if slope == 1 else abs(slope)
     return Contents(
-        array, -1 if bands > 1 else None, True, None, spacing, image.affine, frame, step
+        np.ascontiguousarray(array),
+        band_axis=-1 if bands > 1 else None,
+        is_one_picture=True,
+        step=0 if slope == 1 else abs(slope),
+        spacing=tuple(float(header.get_zooms()[axis]) for axis in spatial),
+        affine=image.affine,
+        frame=NiftiFrame(int(header["sform_code"]), int(header["qform_code"]), str(unit), header),
     )
 
 
-def write(path: Path, array: Array, space: Raster) -> None:
+def write(file: IO[bytes], contents: Contents, space: Raster) -> None:
     import nibabel
 
-    affine = space.affine
+    affine, frame = space.affine, space.frame
     if affine is None:
         affine = np.diag([*(space.spacing or ()), 1.0, 1.0, 1.0][:3] + [1.0])
-    array = _maps_last(array, space).astype(
-        {"?": "u1", "e": "f4"}.get(array.dtype.char, array.dtype)
-    )
-    image = nibabel.Nifti1Image(array, affine, dtype=array.dtype)
-    if space.frame is not None:
-        image.header.set_xyzt_units(space.frame.unit)
-        if space.frame.sform_code or space.frame.qform_code:
-            image.header.set_sform(affine, space.frame.sform_code)
-            image.header.set_qform(affine, space.frame.qform_code)
-    nibabel.save(image, path)
+    array = widely_readable(_maps_last(contents.array, space))
+    header = nibabel.Nifti1Image(array, affine, dtype=array.dtype).header
+    if frame is not None:
+        header.set_xyzt_units(frame.unit)
+        if frame.header is not None and np.array_equal(frame.header.get_best_affine(), affine):
+            for name in GEOMETRY:
+                header[name] = frame.header[name]
+            header["pixdim"][:4] = frame.header["pixdim"][:4]
+        elif frame.sform_code or frame.qform_code:
+            header.set_sform(affine, frame.sform_code)
+            header.set_qform(affine, frame.qform_code)
+    image = nibabel.Nifti1Image(array, None, header)
+    image.header["pixdim"] = header["pixdim"]  # nibabel resets a single slice's thickness
+    image.to_stream(file)
 
 
 def _maps_last(array: Array, space: Raster) -> Array:

@@ -10,6 +10,11 @@ from pathlib import Path
 PathLike = str | os.PathLike[str]
 
 MAX_BYTES = 4 * 2**30
+BEST_COMPRESSION = 1032  # deflate's limit; JPEG's is lower
+
+
+class DoesNotFit(MemoryError, ValueError):
+    """Like every failure to read a file, this is also a ValueError."""
 
 
 def check_size(n_bytes: int) -> None:
@@ -20,14 +25,26 @@ def check_size(n_bytes: int) -> None:
         )
 
 
+def check_claim(n_bytes: int, room: int) -> int:
+    """`n_bytes`, if it is within the limit and the file has `room` for that many."""
+    check_size(n_bytes)
+    if n_bytes > room:
+        raise ValueError(
+            f"it is truncated or damaged: it cannot hold the {n_bytes:,} bytes it claims"
+        )
+    return n_bytes
+
+
 @contextmanager
 def reading(path: PathLike) -> Iterator[Path]:
-    """Report whatever a reader raises on a damaged file as one ValueError that names the file."""
+    """Report whatever a reader raises as one ValueError that names the file and the cause."""
     path = Path(path).expanduser()
     path.stat()  # a missing file stays a FileNotFoundError
     try:
         yield path
-    except ValueError as error:
+    except MemoryError as error:
+        raise DoesNotFit(f"cannot read {path}: it does not fit in the free memory") from error
+    except (ValueError, PermissionError) as error:
         raise ValueError(f"cannot read {path}: {error}") from error
     except Exception as error:
         raise ValueError(
@@ -37,7 +54,11 @@ def reading(path: PathLike) -> Iterator[Path]:
 
 @contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
-    """Yield a scratch path that replaces `path` only once it has been written whole."""
+    """Yield a scratch path that replaces `path` only once it has been written whole.
+
+    Write to it from Python. `ndarray.tofile`, which `np.save` and tifffile use when they are
+    given a real file, does not notice a disk that fills during its last block.
+    """
     path = Path(path).expanduser().resolve()
     if not path.parent.is_dir():
         raise FileNotFoundError(f"cannot save {path.name}: there is no folder {path.parent}")

@@ -17,7 +17,7 @@ import uqlib as uq
 from tests.models import random_model
 from uqlib.io import storage
 
-FILES = Path(__file__).parent / "files"
+FILES = Path(__file__).parents[1] / "files"
 EXTENSIONS = [".npy", ".npz", ".pt", ".nii", ".nii.gz", ".tif", ".png"]
 AFFINE = np.array([[0, 2, 0, 10], [-1, 0, 0, 20], [0, 0, 3, 30], [0, 0, 0, 1.0]])
 

@@ -13,13 +13,11 @@ from PIL import Image
 import uqlib as uq
 from tests.models import random_model
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::UserWarning"),
+    pytest.mark.usefixtures("in_an_empty_folder"),
+]
 AFFINE = np.diag([-2.0, 2, 3, 1])
-
-
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture

@@ -1,0 +1,234 @@
+"""Files that other programs write, and ours as other programs read them."""
+
+import enum
+import pickle
+import sys
+import types
+from dataclasses import replace
+from pathlib import Path
+
+import imagecodecs
+import nibabel
+import numpy as np
+import pytest
+import tifffile
+import torch
+from PIL import Image
+
+import uqlib as uq
+from tests.models import random_model
+
+pytestmark = [
+    pytest.mark.filterwarnings("error::UserWarning"),
+    pytest.mark.usefixtures("in_an_empty_folder"),
+]
+LABELS = np.arange(30).reshape(5, 6) % 3
+COLOURS = np.array([[200, 30, 30], [0, 0, 0], [10, 90, 250]], np.uint8)
+RGB = COLOURS[LABELS]
+
+
+def shown(path):
+    with Image.open(path) as image:
+        assert getattr(image, "n_frames", 1) == 1
+        return np.array(image.convert("RGB") if image.mode == "P" else image)
+
+
+def test_a_raster_hides_what_a_masked_array_hides():
+    masked = np.ma.masked_equal([[1, -9999], [3, 4]], -9999)
+    uq.io.write("a.tif", uq.io.Raster(masked, spacing=(30, 30)))
+    np.testing.assert_equal(uq.io.read_map("a.tif").array, [[1, np.nan], [3, 4]])
+
+
+def test_tiffs_where_0_is_white():
+    for compression in (None, "packbits"):
+        options = {"photometric": "miniswhite", "compression": compression, "software": "scanner"}
+        tifffile.imwrite("a.tif", LABELS == 1, **options)
+        assert np.array_equal(uq.io.read_mask("a.tif"), shown("a.tif"))
+    Image.fromarray(LABELS == 1).save("fax.tif", compression="group4", tiffinfo={262: 0})
+    assert np.array_equal(uq.io.read_mask("fax.tif"), shown("fax.tif"))
+    tifffile.imwrite("a.tif", LABELS == 1)
+    with pytest.warns(UserWarning, match="boolean array that tifffile saved"):
+        assert np.array_equal(uq.io.read_mask("a.tif"), shown("a.tif"))
+    tifffile.imwrite("a.tif", LABELS.astype("u1"), photometric="miniswhite")
+    with pytest.warns(UserWarning, match="0 as white.*as they are stored"):
+        assert np.array_equal(uq.io.read_labels("a.tif"), LABELS)
+
+
+@pytest.mark.parametrize("scale", [1, 256, 257])
+def test_tiff_colormaps_of_8_and_16_bits(scale):
+    colormap = np.zeros((3, 256), np.uint16)
+    colormap[:, :3] = COLOURS.T.astype(int) * scale
+    tifffile.imwrite("a.tif", LABELS.astype("u1"), colormap=colormap)
+    assert np.array_equal(uq.io.read_image("a.tif"), RGB)
+    assert np.array_equal(uq.io.read_labels("a.tif"), LABELS)
+
+
+def test_a_geotiff_with_overviews_a_mask_or_no_data(rng):
+    heights, valid = rng.random((32, 48), np.float32), np.ones((32, 48), bool)
+
+    def save():
+        with tifffile.TiffWriter("a.tif") as tiff:
+            for step, kind in ((1, 0), (2, 1)):
+                options = {"metadata": None, "compression": "lzw"}
+                tiff.write(heights[::step, ::step], subfiletype=kind, **options)
+                tiff.write(
+                    valid[::step, ::step], subfiletype=kind + 4, photometric=4, metadata=None
+                )
+
+    save()
+    assert np.array_equal(uq.io.read_map("a.tif"), heights)
+    valid[:4] = False
+    save()
+    with pytest.warns(UserWarning, match="hides some pixels"):
+        assert np.array_equal(uq.io.read_map("a.tif"), heights)
+    assert np.array_equal(uq.io.read_mask("a.tif", key="mask"), valid)
+    tifffile.imwrite("a.tif", np.where(valid, heights, -9999), extratags=[(42113, "s", 0, "-9999")])
+    with pytest.warns(UserWarning, match="missing pixels with -9999"):
+        uq.io.read_map("a.tif")
+
+
+@pytest.mark.parametrize("planes", ["contig", "separate"])
+def test_rgb_pages_appended_one_by_one(planes):
+    for page in (RGB, RGB[::-1], RGB // 2):
+        page = page if planes == "contig" else np.moveaxis(page, -1, 0)
+        tifffile.imwrite("a.tif", page, photometric="rgb", planarconfig=planes, append=True)
+        tifffile.imwrite("grey.tif", np.dstack([LABELS.astype("u1")] * 3), append=True)
+    assert np.array_equal(uq.io.read_image("a.tif"), [RGB, RGB[::-1], RGB // 2])
+    assert np.array_equal(uq.io.read_maps("grey.tif"), [LABELS] * 3)
+    with pytest.raises(ValueError, match="3 different bands"):
+        uq.io.read_map("a.tif")
+
+
+@pytest.mark.parametrize("name", ["out.tif", "out.png"])
+def test_what_we_write_opens_in_pillow(name):
+    Image.fromarray(RGB).save("in.png")
+    for data in (uq.io.read_image("in.png"), RGB, LABELS, LABELS.astype("u8"), LABELS.astype("i1")):
+        uq.io.write(name, data)
+        assert np.array_equal(shown(name), data) and np.array_equal(uq.io.read_image(name), data)
+
+
+def test_a_tiff_keeps_bands_apart_from_pages(rng):
+    for bands in (2, 3, 4, 5):
+        for image in (rng.random((6, 7, bands), "f"), np.ones((6, 7, bands), "u1")):
+            uq.io.write("a.tif", uq.io.Raster(image, bands=True))
+            assert np.array_equal(uq.io.read_maps("a.tif"), np.moveaxis(image, -1, 0))
+            uq.io.write("a.tif", image)
+            assert np.array_equal(uq.io.read_maps("a.tif"), image)
+
+
+def test_16_bit_colour_png(rng):
+    deep = rng.integers(2**16, size=(5, 6, 3), dtype="u2")
+    imagecodecs.imwrite("a.png", deep)
+    uq.io.write("b.png", uq.io.read_image("a.png"))
+    assert np.array_equal(imagecodecs.imread("b.png"), deep)
+
+
+def test_labels_in_their_colours():
+    uq.io.write("a.png", LABELS, colors=["#c81e1e", "black", (10, 90, 250)])
+    assert Image.open("a.png").mode == "P" and np.array_equal(shown("a.png"), RGB)
+    assert np.array_equal(uq.io.read_image("a.png"), RGB)
+    assert np.array_equal(uq.io.read_labels("a.png"), LABELS)
+    assert np.array_equal(uq.io.read_map("a.png"), LABELS)
+    assert np.array_equal(uq.io.read_maps("."), [LABELS])
+    assert np.array_equal(uq.io.read_mask("a.png"), LABELS > 0)
+    with pytest.raises(ValueError, match="2 entries, but a label is 2"):
+        uq.io.write("a.png", LABELS, colors=COLOURS[:2])
+
+
+def test_jpeg_is_a_picture_and_doubtful_data():
+    Image.fromarray(RGB).save("photo.JPG")
+    assert np.array_equal(uq.io.read_image("photo.JPG"), shown("photo.JPG"))
+    assert uq.io.read_images(".").shape == (1, 5, 6, 3)
+    Image.fromarray(RGB[..., 0]).save("grey.jpeg")
+    for read in (uq.io.read_map, uq.io.read_labels, uq.io.read_mask):
+        with pytest.warns(UserWarning, match="JPEG"):
+            assert read("grey.jpeg").shape == (5, 6)
+    with pytest.raises(ValueError, match="changes values"):
+        uq.io.write("out.jpg", RGB)
+
+    uq.io.write("map.png", LABELS)
+    assert uq.io.read_maps(".").names == ("map.png",)
+    with pytest.warns(UserWarning, match="JPEGs, which were left out"):
+        uq.io.read_images(".")
+    (exif := Image.Exif())[274] = 6  # the camera was held on its side
+    Image.fromarray(RGB).save("side.jpg", exif=exif)
+    with pytest.warns(UserWarning, match="upright"):
+        assert np.array_equal(uq.io.read_image("side.jpg"), np.rot90(shown("side.jpg"), -1))
+
+
+def test_nifti_gets_no_64_bit_integers_unless_it_needs_them():
+    for labels, itemsize in ((LABELS, 4), (LABELS.astype("u8"), 4), (LABELS << 40, 8)):
+        uq.io.write("a.nii.gz", labels)
+        image = nibabel.load("a.nii.gz")
+        assert image.get_data_dtype().kind == "i" and image.get_data_dtype().itemsize == itemsize
+        assert np.array_equal(image.dataobj, labels)
+
+
+@pytest.mark.parametrize("slices", [1, 4])
+@pytest.mark.parametrize("codes", [(4, 1), (0, 1), (2, 0), (0, 0)])
+def test_like_keeps_both_geometries_of_a_nifti(slices, codes):
+    scanner = np.array([[0, -2, 0, 9], [1.5, 0, 0, -3], [0, 0, -3, 7], [0, 0, 0, 1]])
+    template = np.array([[1.1, 0.2, 0, -90], [0, 0.9, 0, -126], [0, 0, 2, -72], [0, 0, 0, 1]])
+    image = nibabel.Nifti1Image(np.zeros((5, 6, slices), "f"), None)
+    image.header.set_sform(template, codes[0])
+    image.header.set_qform(scanner, codes[1])
+    nibabel.save(image, "in.nii")
+    source = uq.io.read_map("in.nii")
+    uq.io.write("out.nii", np.ones(source.shape), like="in.nii")
+    before, after = (nibabel.load(name).header for name in ("in.nii", "out.nii"))
+    for form in ("get_qform", "get_sform"):
+        assert np.array_equal(getattr(after, form)(), getattr(before, form)())
+    assert (after["sform_code"], after["qform_code"]) == codes
+    assert np.array_equal(after["pixdim"][:4], before["pixdim"][:4])
+
+    uq.io.write("moved.nii", replace(source, affine=np.diag([5, 5, 5, 1])))
+    assert np.allclose(nibabel.load("moved.nii").affine, np.diag([5, 5, 5, 1]))
+
+
+def test_niftis_in_two_units_are_refused():
+    def save(*units):
+        for index, unit in enumerate(units):
+            image = nibabel.Nifti1Image(np.zeros((3, 4, 5)), np.eye(4))
+            image.header.set_xyzt_units(unit)
+            nibabel.save(image, f"{index}.nii")
+
+    save("unknown", "mm", "mm")
+    assert uq.io.read_maps(".").shape == (3, 3, 4, 5)
+    save("mm", "micron", "micron")
+    with pytest.raises(ValueError, match="1.nii has micron.*have mm"):
+        uq.io.read_maps(".")
+
+
+def test_a_pt_file_with_numpy_values_or_foreign_objects():
+    extras = {"dice": np.float64(0.8), "epoch": np.int64(3), "name": np.str_("a"), "rgb": RGB}
+    torch.save({"map": torch.tensor(LABELS), **extras}, "a.pt")
+    assert np.array_equal(uq.io.read_map("a.pt", key="map"), LABELS)
+    assert np.array_equal(uq.io.read_image("a.pt", key="rgb"), RGB)
+    torch.save({"map": torch.tensor(LABELS), "source": Path("a")}, "a.pt")
+    with pytest.raises(ValueError, match="holds a pathlib.*Path.*could run code"):
+        uq.io.read_map("a.pt", key="map")
+
+
+@pytest.mark.parametrize("protocol", [2, 3, 4, 5])
+@pytest.mark.parametrize("shape", [(6, 5), (1, 6, 5), (30,)])
+def test_a_pickle_as_the_authors_scripts_write_it(protocol, shape, monkeypatch, rng):
+    home = "FactorRotations.utils.factormodel"
+    module = types.ModuleType(home)
+    module.Rotations = enum.Enum("Rotations", {"FP_QUARTIMAX": 10}, module=home)
+    model, outlines = random_model(), rng.integers(2, size=(6, 6, 5))
+    data = {
+        "mean": model.mean.reshape(-1, 1),
+        "cov_factor": model.loadings.reshape(-1, 4),
+        "dim": torch.Size([1, 6, 5]),
+        "labels": [outline.reshape(shape) for outline in outlines],
+        "id": id,
+        "rot_mats": {module.Rotations.FP_QUARTIMAX: np.eye(4)},
+    }
+    with monkeypatch.context() as patch:
+        for name in ("FactorRotations", home):
+            patch.setitem(sys.modules, name, module)
+        Path("a.pkl").write_bytes(pickle.dumps(data, protocol))
+    loaded = uq.load("a.pkl")
+    assert np.array_equal(loaded.loadings, model.loadings)
+    assert np.array_equal(loaded.labels, outlines)
+    assert list(loaded.stored_rotations) == ["fp-quartimax"]
