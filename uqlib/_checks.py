@@ -1,5 +1,6 @@
 """Turn what users pass into clean NumPy arrays, or say what is wrong with it."""
 
+import re
 import sys
 import warnings
 from collections.abc import Collection
@@ -83,14 +84,15 @@ def per_axis(value: Any, ndim: int, name: str) -> Array:
 
 
 def choose(value: Any, options: Collection[str], name: str) -> str:
-    """The option that `value` spells, whatever its letter case and separators."""
+    """The option that `value` spells, whatever its letter case and separators, if only one fits."""
 
-    def letters(word: Any) -> str:
-        return "".join(filter(str.isalnum, str(word).casefold()))
+    def letters(word: Any) -> str:  # a separator between digits counts: 1.0 is not 10
+        return re.sub(r"(?<!\d)[\W_]|[\W_](?!\d)", "", str(word).casefold())
 
-    for option in options:
-        if letters(option) == letters(value):
-            return option
+    matches = [option for option in options if option == str(value)]
+    matches = matches or [option for option in options if letters(option) == letters(value)]
+    if len(matches) == 1:
+        return matches[0]
     raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, got {value!r}")
 
 
