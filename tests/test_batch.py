@@ -1,7 +1,13 @@
+import os
+import sys
+from pathlib import Path
+
 import joblib
+import nbformat
 import numpy as np
 import pytest
 from dask.distributed import Client
+from nbclient import NotebookClient
 
 import uqlib as uq
 from benchmarks import paper, paper_data
@@ -67,3 +73,46 @@ def test_only_long_work_shows_progress(tmp_path, capsys, monkeypatch):
         monkeypatch.setattr("uqlib._progress.DELAY", delay)
         uq.batch.run(abs, ITEMS, tmp_path / str(delay), n_jobs=1)
         assert ("batch" in capsys.readouterr().err) == (delay < 0)
+
+
+def test_a_worker_that_dies_costs_only_its_item(tmp_path):
+    def fragile(item):
+        if item == "crash":
+            os._exit(1)
+        return sys.exit(3) if item == "exit" else item
+
+    items = {str(index): index for index in range(12)} | {"3": "crash", "7": "exit"}
+    outcome = uq.batch.run(fragile, items, tmp_path, n_jobs=2)
+    assert outcome.results == {str(i): i for i in range(12) if i not in (3, 7)}
+    assert "worker" in outcome.errors["3"] and outcome.errors["7"] == "SystemExit: 3"
+
+
+def test_paths_as_names_results_and_a_folder_at_home(tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    items = {path: path for path in (Path("a.png"), Path("b.png"))}
+    expected = {path: path.name for path in items}
+    assert uq.batch.run(Path, items, "~/out", n_jobs=1).results == expected
+    assert uq.batch.run(None, items, tmp_path / "out", n_jobs=1).results == expected
+
+
+def test_a_bar_in_a_notebook_leaves_nothing_in_the_saved_file():
+    code = """
+import os, time
+from uqlib import _progress
+os.environ["UQLIB_PROGRESS"], _progress.DELAY = "1", 0
+with _progress.progress_bar(3, "counting", True) as advance:
+    for _ in range(3):
+        time.sleep(0.11)
+        advance()
+"""
+    seen, notebook = [], nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
+
+    class Watching(NotebookClient):
+        def process_message(self, message, *others):
+            seen.append(message["content"].get("data", {}).get("text/plain", ""))
+            return super().process_message(message, *others)
+
+    Watching(notebook).execute()
+    assert any("counting" in text and "2/3" in text for text in seen)
+    assert [output.get("data") for output in notebook.cells[0].outputs] == [{}]
