@@ -1,12 +1,14 @@
 """Checks and conversions of what a `FactorModel` is built from."""
 
 import colorsys
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._checks import Array, as_array, as_finite, warn
+from ..io import as_raster
 
 # Okabe & Ito's colours for colour-blind readers, then some of Paul Tol's.
 PALETTE = (
@@ -126,7 +128,7 @@ def colors(given: Sequence[Any] | None, classes: int) -> tuple[str, ...]:
 def image(value: Any, shape: tuple[int, ...]) -> Array | None:
     if value is None:
         return None
-    array = as_array(value, "image")
+    array = as_array(as_raster(value, "image", "image"), "image")
     if shape not in (array.shape, array.shape[:-1]):
         hint = ", which looks channel-first" if array.shape[1:] == shape else ""
         raise ValueError(
@@ -138,10 +140,28 @@ def image(value: Any, shape: tuple[int, ...]) -> Array | None:
 def labels(value: Any, shape: tuple[int, ...]) -> Array | None:
     if value is None:
         return None
-    array = as_finite(value, "labels")
+    if isinstance(value, list | tuple) and value and isinstance(value[0], str | os.PathLike):
+        value = [as_raster(path, "labels", "labels") for path in value]  # a file for each rater
+    array = as_finite(as_raster(value, "labels", "labels"), "labels")
     if shape not in (array.shape, array.shape[1:]) or (array != array.astype(int)).any():
         raise ValueError(
             f"labels must be whole numbers of shape {shape}, with any raters first, "
             f"got {array.dtype} of shape {array.shape}"
         )
     return array.astype(int)
+
+
+def pixel(value: Any, shape: tuple[int, ...]) -> tuple[int, ...]:
+    index = np.atleast_1d(value)
+    fits = index.dtype.kind in "iu" and index.shape == (len(shape),)
+    if not fits or (index < 0).any() or (index >= shape).any():
+        raise ValueError(f"a pixel must be an index into shape {shape}, got {value!r}")
+    return tuple(index.tolist())
+
+
+def label(value: int | str, names: tuple[str, ...]) -> int:
+    if value in names:
+        return names.index(value)
+    if value not in range(len(names)):
+        raise ValueError(f"a label must be 0 to {len(names) - 1} or one of {names}, got {value!r}")
+    return int(value)
