@@ -135,6 +135,15 @@ def motorcycle() -> Images:
     return Images(depth_inputs(pictures), pictures, standardised[None])
 
 
+def photograph() -> tuple[Array, Array]:
+    """The motorcycle at full size, (500, 741, 3) in 8 bits, and its features (54, 80, 64).
+
+    They are the leading principal components of DINOv2-small's patch tokens, in arbitrary units.
+    """
+    scene = read_npz(path("photograph.npz"))
+    return scene["image"], scene["features"].astype(np.float32)
+
+
 def brain() -> tuple[Array, Array, Array]:
     """The ICBM152 T1 template at 5 mm, its brain mask, and the region of simulated atrophy."""
     volume = read_npz(path("brain.npz"))

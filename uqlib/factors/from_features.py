@@ -25,7 +25,7 @@ def from_features(
     points: Mapping[Any, int | str],
     *,
     rank: int = 10,
-    noise: float = 0.05,
+    noise: float = 0.3,
     shape: Sequence[int] | None = None,
     **details: Any,
 ) -> "FactorModel":

@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+import torch
+from scipy import linalg, special
+
+import uqlib as uq
+from uqlib.factors.from_features import SHARPNESS
+
+from_features = uq.FactorModel.from_features
+POINTS = {(0, 1): 0, (2, 3): 1, (4, 0): 2, (5, 6): 1, (3, 3): 0}
+
+
+@pytest.fixture
+def features():
+    return np.random.default_rng(0).normal(2, 1, (6, 7, 4))
+
+
+def gaussian_process(features, noise):
+    """The posterior over every pixel's logits, in function space."""
+    unit = features - features.mean(axis=(0, 1))
+    unit /= np.linalg.norm(unit, axis=-1, keepdims=True)
+    seen, unit = np.array([unit[pixel] for pixel in POINTS]), unit.reshape(42, -1)
+    targets = np.eye(3)[list(POINTS.values())] - 1 / 3
+    inverse, across = np.linalg.inv(seen @ seen.T + noise * np.eye(5)), unit @ seen.T
+    variance = np.trace(targets.T @ inverse @ targets) / (5 * 2)
+    covariance = variance * (unit @ unit.T - across @ inverse @ across.T)
+    return SHARPNESS * across @ inverse @ targets, SHARPNESS**2 * covariance
+
+
+def test_at_full_rank_it_is_the_gaussian_process(features):
+    model = from_features(features, POINTS, rank=99, noise=0.1)
+    mean, covariance = gaussian_process(features, 0.1)
+    assert model.rank == 8 and np.allclose(model.flat()[0], mean)
+    loadings = model.flat()[1].reshape(-1, 8)  # adding to all classes alike is left out
+    assert np.allclose(loadings @ loadings.T, np.kron(covariance, np.eye(3) - 1 / 3))
+
+
+def test_the_factors_are_those_that_move_the_probabilities_most(features):
+    mean, covariance = gaussian_process(features, 0.3)
+    fisher = linalg.block_diag(*(np.diag(p) - np.outer(p, p) for p in special.softmax(mean, 1)))
+    best = np.sort(np.linalg.eigvals(fisher @ np.kron(covariance, np.eye(3))).real)[::-1]
+    loadings = from_features(features, POINTS, rank=3).loadings.reshape(-1, 3)
+    assert np.allclose(loadings.T @ fisher @ loadings, np.diag(best[:3]))
+
+
+@pytest.mark.parametrize(
+    "grid, shape, mode",
+    [((5,), (15,), "linear"), ((4, 5), (12, 35), "bilinear"), ((3, 4, 2), (9, 4, 6), "trilinear")],
+)
+def test_coarse_features_are_enlarged_as_torch_does(grid, shape, mode):
+    features = np.random.default_rng(1).normal(size=(*grid, 6))
+    cells = {(0,) * len(grid): "sky", (1,) * len(grid): "sea"}
+    centres = {tuple((2 * np.array(c) + 1) * shape // grid // 2): k for c, k in cells.items()}
+    small = from_features(features, cells, rank=2)
+    large = from_features(features, centres, rank=2, image=np.zeros((*shape, 3)))
+    assert large.class_names == ("sky", "sea") and large.shape == shape
+    coarse = torch.tensor(small.logits([1, -2])).movedim(-1, 0)[None]
+    expected = torch.nn.functional.interpolate(coarse, shape, mode=mode)[0].movedim(0, -1)
+    assert np.allclose(large.logits([1, -2]), expected)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_the_units_of_the_features_do_not_matter(features, scale):
+    usual, scaled = from_features(features, POINTS), from_features(scale * features, POINTS)
+    assert np.allclose(usual.mean, scaled.mean) and np.allclose(usual.loadings, scaled.loadings)
+
+
+@pytest.mark.parametrize(
+    "points, options, message",
+    [
+        ({}, {}, "two classes"),
+        ({(0, 0): 1, (1, 1): 1}, {}, "two classes"),
+        ({(0, 0): 0, (6, 1): 1}, {}, "index into shape"),
+        ({(0, 0): 0, (1, 1): -1}, {}, "a label must be"),
+        ({(0, 0): "a", (1, 1): "c"}, {"class_names": ["a", "b"]}, "a label must be"),
+        (POINTS, {"image": np.zeros((3, 60, 70))}, "Channels come last"),
+        (POINTS, {"noise": 0}, "noise"),
+    ],
+)
+def test_mistakes_are_named(features, points, options, message):
+    with pytest.raises(ValueError, match=message):
+        from_features(features, points, **options)
+
+
+def test_nine_points_segment_the_photograph():
+    picture, features = uq.datasets.photograph()
+    points = dict.fromkeys([(200, 410), (330, 365), (195, 240), (370, 580)], "motorcycle")
+    points |= dict.fromkeys([(450, 150), (400, 450)], "floor")
+    points |= dict.fromkeys([(60, 560), (50, 100), (140, 200)], "room")
+    labels = from_features(features, points, image=picture, rank=2).predict()
+    assert labels.shape == (500, 741)
+    headlamp, exhaust, near_floor, box = labels[[155, 335, 480, 240], [535, 230, 400, 650]]
+    assert (headlamp, exhaust, near_floor, box) == (0, 0, 1, 2)
