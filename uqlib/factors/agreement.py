@@ -5,56 +5,100 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+from scipy import sparse
+from scipy.optimize import linear_sum_assignment, linprog
 
 from .._checks import Array, as_finite
 
 Classes = Sequence[int] | None
+MOST_REPEATS = 50  # of a pair in a matching; beyond that the linear programme is the faster
 
 
-def pairwise_iou(a: Any, b: Any, *, classes: Classes = None) -> Array:
-    """Intersection over union of each label map of `a` (N, *S) with each of `b` (M, *S): (N, M).
-
-    It is averaged over those of `classes` that either map has; by default every class above 0,
-    the background. Two maps with none of them agree perfectly.
-    """
-    a, b = as_finite(a, "a"), as_finite(b, "b")
+def _flat_stacks(a: Any, b: Any, names: tuple[str, str]) -> tuple[Array, Array]:
+    a, b = as_finite(a, names[0]), as_finite(b, names[1])
     if a.ndim < 2 or a.shape[1:] != b.shape[1:] or not (a.size and b.size):
         raise ValueError(
             f"label maps must come as stacks (N, *S) and (M, *S), got {a.shape} and {b.shape}"
         )
-    a, b = a.reshape(len(a), -1), b.reshape(len(b), -1)
+    for stack, name in zip((a, b), names, strict=True):
+        if stack.dtype.kind == "f" and (stack != stack.round()).any():
+            raise ValueError(
+                f"{name} must hold labels, got fractions. Take the argmax of probabilities or "
+                "logits over the classes, or threshold them"
+            )
+    return a.reshape(len(a), -1), b.reshape(len(b), -1)
+
+
+def pairwise_iou(
+    a: Any, b: Any, *, classes: Classes = None, ignore_index: int | None = None
+) -> Array:
+    """Intersection over union of each label map of `a` (N, *S) with each of `b` (M, *S): (N, M).
+
+    It is averaged over those of `classes` that either map has; by default every class above 0,
+    the background. Two maps with none of them agree perfectly. A pixel that either map of a pair
+    labels `ignore_index` is left out for that pair.
+    """
+    a, b = _flat_stacks(a, b, ("a", "b"))
+    if classes is None:
+        classes = [k for k in np.union1d(np.unique(a), np.unique(b)) if k > 0]
+    void_a, void_b = a == ignore_index, b == ignore_index
+    if void_a.all(axis=1).any() or void_b.all(axis=1).any():
+        raise ValueError(f"a label map holds only ignore_index={ignore_index}; leave it out")
     total, present = np.zeros((2, len(a), len(b)))
-    for k in range(1, int(max(a.max(), b.max())) + 1) if classes is None else classes:
+    for k in (k for k in classes if k != ignore_index):
         in_a, in_b = (a == k).astype(float), (b == k).astype(float)
         both = in_a @ in_b.T
         either = in_a.sum(axis=1)[:, None] + in_b.sum(axis=1) - both
+        if ignore_index is not None:
+            either -= in_a @ void_b.T + void_a @ in_b.T
         total += both / np.maximum(either, 1)
         present += either > 0
     return np.where(present > 0, total / np.maximum(present, 1), 1.0)
 
 
-def sample_diversity(samples: Any, *, classes: Classes = None) -> float:
+def sample_diversity(
+    samples: Any, *, classes: Classes = None, ignore_index: int | None = None
+) -> float:
     """The mean of d = 1 − IoU over all ordered pairs of `samples` (N, *S), equal ones included."""
-    return float(1 - pairwise_iou(samples, samples, classes=classes).mean())
+    both = _flat_stacks(samples, samples, ("samples", "samples"))
+    return float(1 - pairwise_iou(*both, classes=classes, ignore_index=ignore_index).mean())
 
 
-def generalized_energy_distance(samples: Any, labels: Any, *, classes: Classes = None) -> float:
+def generalized_energy_distance(
+    samples: Any, labels: Any, *, classes: Classes = None, ignore_index: int | None = None
+) -> float:
     """GED² = 2 E d(S, Y) − E d(S, S′) − E d(Y, Y′), with d = 1 − IoU (Kohl et al. 2018).
 
     `samples` is (N, *S) and `labels` (raters, *S). It is 0 when the two sets are the same.
+    A pixel that any map labels `ignore_index` is left out of all three terms, which would
+    otherwise not measure the same thing.
     """
+    samples, labels = _flat_stacks(samples, labels, ("samples", "labels"))
+    if ignore_index is not None:
+        known = (samples != ignore_index).all(axis=0) & (labels != ignore_index).all(axis=0)
+        if not known.any():
+            raise ValueError(f"no pixel is free of ignore_index={ignore_index} in every map")
+        samples, labels = samples[:, known], labels[:, known]
     across = 1 - pairwise_iou(samples, labels, classes=classes).mean()
     within = sample_diversity(samples, classes=classes) + sample_diversity(labels, classes=classes)
     return float(2 * across - within)
 
 
-def hungarian_iou(samples: Any, labels: Any, *, classes: Classes = None) -> float:
+def hungarian_iou(
+    samples: Any, labels: Any, *, classes: Classes = None, ignore_index: int | None = None
+) -> float:
     """Mean IoU of the best one-to-one matching, with both sets repeated to one size.
 
     `samples` is (N, *S) and `labels` (raters, *S) (Kohl et al. 2019).
     """
-    iou = pairwise_iou(samples, labels, classes=classes)
-    size = math.lcm(*iou.shape)
-    iou = np.tile(iou, (size // iou.shape[0], size // iou.shape[1]))
-    return float(iou[linear_sum_assignment(iou, maximize=True)].mean())
+    both = _flat_stacks(samples, labels, ("samples", "labels"))
+    iou = pairwise_iou(*both, classes=classes, ignore_index=ignore_index)
+    (n, m), size = iou.shape, math.lcm(*iou.shape)
+    if size**2 <= MOST_REPEATS * iou.size:
+        iou = np.tile(iou, (size // n, size // m))
+        return float(iou[linear_sum_assignment(iou, maximize=True)].mean())
+    # The same optimum without the copies: each sample hands out m units, and each rater takes n.
+    by_sample = sparse.kron(sparse.eye(n), np.ones((1, m)))
+    by_rater = sparse.kron(np.ones((1, n)), sparse.eye(m))
+    best = linprog(-iou.ravel(), A_eq=sparse.vstack([by_sample, by_rater]), b_eq=[m] * n + [n] * m)
+    return float(-best.fun / iou.size)
