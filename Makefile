@@ -2,23 +2,46 @@ PYTHON ?= python3
 # To use an active conda environment in place of .venv: make notebooks BIN=$CONDA_PREFIX/bin
 BIN = .venv/bin
 READY = $(if $(filter .venv/bin,$(BIN)),.venv/installed)
+EXTRAS = lab,pretrained,site,test
+NBVAL = --nbval --nbval-current-env --nbval-sanitize-with notebooks/sanitize.cfg
 
-.PHONY: lab notebooks test
+.PHONY: lab notebooks handouts site test test-lowest
 
+# Started in the root, so that the lessons' links to docs/ are inside the server.
 lab: $(READY)
-	"$(BIN)/jupyter" lab notebooks $(if $(filter 0,$(shell id -u)),--allow-root)
+	"$(BIN)/jupyter" lab --LabApp.default_url=/lab/tree/notebooks $(if $(filter 0,$(shell id -u)),--allow-root)
 
 notebooks: $(READY)
 	"$(BIN)/python" notebooks/run.py
 
-test: $(READY)
+handouts: $(READY)
+	"$(BIN)/python" notebooks/handouts.py
+
+site: $(READY)
+	"$(BIN)/python" site/build.py
+
+test: $(READY) node_modules/installed
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
+	npm run check
 	"$(BIN)/pytest"
-	"$(BIN)/pytest" --nbval --nbval-current-env --nbval-sanitize-with notebooks/sanitize.cfg notebooks
+	"$(BIN)/pytest" $(NBVAL) notebooks --keep-frames
+	"$(BIN)/python" site/build.py
+	"$(BIN)/pytest" site
+
+# pytest with every run-time dependency at the lowest version that pyproject.toml declares
+test-lowest:
+	$(PYTHON) -m venv build/lowest
+	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > build/lowest.txt
+	build/lowest/bin/python -m pip install --constraint build/lowest.txt --editable ".[$(EXTRAS)]"
+	build/lowest/bin/pytest
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --constraint constraints.txt --editable ".[lab,test]"
+	.venv/bin/python -m pip install --constraint constraints.txt --editable ".[$(EXTRAS)]"
+	touch $@
+
+node_modules/installed: package-lock.json
+	npm ci
 	touch $@
