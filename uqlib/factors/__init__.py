@@ -3,6 +3,7 @@
 from .agreement import generalized_energy_distance, hungarian_iou, pairwise_iou, sample_diversity
 from .clicks import ClickConflict
 from .criteria import crawford_ferguson
+from .edits import Edit
 from .flows import entropy, flow_probabilities, full_flow_probabilities
 from .model import FactorModel
 from .rotation import ROTATIONS, Rotation, rotate
@@ -11,6 +12,7 @@ from .scores import FactorScores, hoyer_sparsity, score_factors
 __all__ = [
     "ROTATIONS",
     "ClickConflict",
+    "Edit",
     "FactorModel",
     "FactorScores",
     "Rotation",

@@ -25,7 +25,7 @@ class ClickConflict(ValueError):
 
 
 def most_likely_factors(model: "FactorModel", wanted: Mapping[Any, int | str]) -> Array:
-    clicks = {_pixel(model, pixel): _label(model, label) for pixel, label in wanted.items()}
+    clicks = read_clicks(model, wanted)
     if all(model.mean[pixel].argmax() == label for pixel, label in clicks.items()):
         return np.zeros(model.rank)
     constraints = {pixel: _constraints(model, pixel, label) for pixel, label in clicks.items()}
@@ -40,6 +40,13 @@ def most_likely_factors(model: "FactorModel", wanted: Mapping[Any, int | str]) -
     listed = " and ".join(f"{pixel} as {model.class_names[k]!r}" for pixel, k in culprits.items())
     verdict = "these clicks conflict" if len(culprits) > 1 else "this click is out of their reach"
     raise ClickConflict(f"the factors cannot give {listed}: {verdict}", culprits)
+
+
+def read_clicks(model: "FactorModel", clicks: Mapping[Any, int | str]) -> dict[Pixel, int]:
+    """{pixel: class} with each pixel as a tuple and each class as its index."""
+    if not hasattr(clicks, "items"):
+        raise ValueError(f"clicks must be a dict of {{pixel: class}}, got {type(clicks).__name__}")
+    return {_pixel(model, pixel): _label(model, label) for pixel, label in clicks.items()}
 
 
 def _pixel(model: "FactorModel", pixel: Any) -> Pixel:
@@ -65,7 +72,7 @@ def _constraints(model: "FactorModel", pixel: Pixel, label: int) -> Array:
     """Rows [a, b] with a·z ≥ b and ‖a‖ = 1, one for each class that `label` has to beat."""
     mean, loadings = model.mean[pixel].astype(float), model.loadings[pixel].astype(float)
     normals, gaps = loadings[label] - loadings, mean - mean[label]
-    lengths = np.linalg.norm(normals, axis=1)
+    lengths = np.hypot.reduce(np.abs(normals), axis=1)  # squares would overflow or vanish
     fixed = lengths == 0
     ahead = (gaps > 0) | ((gaps == 0) & (np.arange(len(gaps)) < label))
     lengths[fixed] = 1
