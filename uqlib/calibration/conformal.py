@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -45,10 +45,10 @@ class Calibration:
         Each class's range holds its true area with a chance of at least `level`. Areas are in
         pixels; given `spacing` in mm, they are in mm² for an image and in mL for a volume.
         """
-        probabilities = self._predict(model).probabilities
-        shape = probabilities.shape[:-1]
+        prediction = self._predict(model)
+        shape = prediction.labels.shape
         inside = as_mask(None if mask is None else as_raster(mask, "mask", "mask").array, shape)
-        area, spread = _area_and_spread(probabilities[inside])
+        area, spread = area_and_spread(prediction, inside)
         ends = area[:, None] + np.outer(self.margins * spread, [-1, 1])
         pixels = ends.round().clip(0, inside.sum())  # true areas are whole, so none is lost
         if spacing is None:
@@ -110,50 +110,64 @@ def calibrate(
     unit in both, since its pixels are not exchangeable.
     """
     level, seed = check_level(level, "level"), int(np.random.default_rng(rng).integers(2**32))
-    scores, weights, n = [], [], 0
-    misses: Any = 0
-    images: Any = 0
-    for prediction, raters in labelled(models, labels, ignore_index, seed, progress):
-        n += 1
-        for truth in raters:
-            scores.append(_area_scores(prediction.probabilities, truth))
-            weights.append(1 / len(raters))
-        missed, present = _missed_shares(prediction, raters)
-        misses, images = misses + missed, images + present
+    pairs = labelled(models, labels, ignore_index, seed, progress)
+    return fit((measure(prediction, raters) for prediction, raters in pairs), level, seed)
 
-    if _allowed_misses(n, level) < 0:
+
+class Errors(NamedTuple):
+    """All that calibration needs of one image."""
+
+    scores: Array  # (raters, C): by how many spreads each area is off
+    missed: Array  # (C + 1, cuts): the share that each cut misses of each class's pixels, and all
+    present: Array  # (C + 1,): which of those rows have pixels
+
+
+def measure(prediction: Prediction, raters: Array) -> Errors:
+    scores = []
+    for truth in raters:
+        area, spread = area_and_spread(prediction, truth != VOID)
+        scores.append(
+            np.abs(np.bincount(truth[truth != VOID], minlength=len(area)) - area) / spread
+        )
+    return Errors(np.array(scores), *_missed_shares(prediction, raters))
+
+
+def fit(images: Iterable[Errors], level: float, seed: int) -> Calibration:
+    """The least margins, and the highest cuts, that miss no more than the level allows."""
+    by_image = []
+    missed: Any = 0
+    present: Any = 0
+    for image in images:
+        by_image.append(image.scores)
+        missed, present = missed + image.missed, present + image.present
+    if (allowed := _allowed_misses(len(by_image), level)) < 0:
         raise ValueError(
             f"a level of {level:g} needs at least {math.ceil(level / (1 - level) - ROUNDING)} "
-            f"labelled images, got {n}"
+            f"labelled images, got {len(by_image)}"
         )
-    worst_first = np.argsort(-np.array(scores), axis=0)
-    forgiven = (np.cumsum(np.take(weights, worst_first), 0) <= _allowed_misses(n, level)).sum(0)
-    margins = np.take_along_axis(np.array(scores), worst_first, 0)[forgiven, range(len(forgiven))]
-    passing = (misses <= _allowed_misses(images, level)[:, None]).sum(axis=1)
+
+    scores = np.concatenate(by_image)
+    weights = np.concatenate([np.full(len(raters), 1 / len(raters)) for raters in by_image])
+    worst_first = np.argsort(-scores, axis=0)
+    forgiven = (weights[worst_first].cumsum(axis=0) <= allowed).sum(axis=0)
+    margins = np.take_along_axis(scores, worst_first, 0)[forgiven, np.arange(len(forgiven))]
+    passing = (missed <= _allowed_misses(present, level)[:, None]).sum(axis=1)
     cuts = CUTS[(passing - 1).clip(0)]
-    return Calibration(level, n, margins, float(cuts[-1]), cuts[:-1], seed)
+    return Calibration(level, len(by_image), margins, float(cuts[-1]), cuts[:-1], seed)
 
 
 def _allowed_misses(n: Any, level: float) -> Any:
     return (n + 1) * (1 - level) - 1 + ROUNDING
 
 
-def _area_and_spread(probabilities: Array) -> tuple[Array, Array]:
-    """Each class's expected area, and how far that tends to be off, from (pixels, C)."""
-    return probabilities.sum(axis=0), 1 + (probabilities * (1 - probabilities)).sum(axis=0)
-
-
-def _area_scores(probabilities: Array, truth: Array) -> Array:
-    """By how many spreads each class's expected area misses the true one, (C,)."""
-    area, spread = _area_and_spread(probabilities[truth != VOID])
-    return np.abs(np.bincount(truth[truth != VOID], minlength=len(area)) - area) / spread
+def area_and_spread(prediction: Prediction, inside: Array) -> tuple[Array, Array]:
+    """Each class's expected area Σp, and its spread √(1 + Σp(1 − p)), each (C,)."""
+    p = prediction.probabilities[inside]
+    return p.sum(axis=0), np.sqrt(1 + (p * (1 - p)).sum(axis=0))
 
 
 def _missed_shares(prediction: Prediction, raters: Array) -> tuple[Array, Array]:
-    """The share of one image's pixels that each of `CUTS` would miss, averaged over its raters.
-
-    It is (C + 1, cuts), for each class's pixels and then for all, with which of those it has.
-    """
+    """`Errors.missed`, averaged over the raters, and `Errors.present`."""
     classes = prediction.probabilities.shape[-1]
     shares, present = np.zeros((classes + 1, len(CUTS) + 1)), np.zeros(classes + 1)
     for rater in raters:

@@ -1,0 +1,151 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import uqlib as uq
+from benchmarks.common import peak_bytes
+from tests.models import blocks_model, random_model
+from uqlib.factors import edits, truncation
+
+
+def random_clicks(model, count, seed=0):
+    rng = np.random.default_rng(seed)
+    return {tuple(rng.integers(model.shape)): rng.integers(model.n_classes) for _ in range(count)}
+
+
+def half_planes(side):
+    """Class 1 on the left half, at any resolution, and factors that do nothing."""
+    lead = np.tanh(8 * np.linspace(1, -1, side)) * np.ones((side, 1))
+    return uq.FactorModel(lead[..., None], np.zeros((side, side, 1, 1)))
+
+
+@pytest.mark.parametrize("mean", [-30, -2, 0, 3])
+def test_one_truncated_coordinate_is_exact(mean):
+    alpha = truncation.pull(np.array([float(mean)]), np.array([[4.0]]))
+    assert mean + 4 * alpha[0] == pytest.approx(stats.truncnorm.mean(-mean / 2, np.inf, mean, 2))
+
+
+def test_an_edit_is_the_mean_of_the_draws_that_obey_the_clicks(rng):
+    model, start = random_model((7,), 3, 2), np.array([0.3, -0.2])
+    edit = model.edit({1: 0, 2: 2, 5: 1}, start)
+    shapes = np.zeros((7, *edit.weights.shape[:2]))
+    for index, bump in enumerate(edit.bumps):
+        near, heights = bump.at(np.arange(7)[None])
+        shapes[near, index] = bump.unit * heights
+    z = start + rng.normal(size=(200_000, 2))
+    logits = shapes.reshape(7, -1) @ rng.normal(size=(len(z), shapes[0].size, 3))
+    logits += model.mean + np.tensordot(z, model.loadings, (1, 2))
+    obey = (logits[:, [1, 2, 5]].argmax(axis=2) == [0, 2, 1]).all(axis=1)
+    assert obey.sum() > 2000
+    assert edit.z == pytest.approx(z[obey].mean(axis=0), abs=0.05)
+    assert edit.logits == pytest.approx(logits[obey].mean(axis=0), abs=0.06)
+
+
+@given(
+    st.sampled_from([(9,), (1, 8), (6, 7), (3, 4, 5)]),
+    st.sampled_from([2, 4, 12]),
+    st.integers(1, 25),
+    st.integers(0, 999),
+)
+def test_every_click_is_honoured_in_any_order(shape, classes, count, seed):
+    model = random_model(shape, classes, 3, seed, class_axis=-1)
+    clicks, z = random_clicks(model, count, seed), np.linspace(-3, 3, 3)
+    edit = model.edit(clicks, z)
+    assert {pixel: edit.labels[pixel] for pixel in clicks} == clicks
+    assert (edit.logits.argmax(axis=-1) == edit.labels).all()
+    assert model.edit(dict(reversed(clicks.items())), z).logits == pytest.approx(edit.logits)
+
+
+def test_clicks_hold_where_the_factors_and_the_approximation_give_up(monkeypatch):
+    flat = uq.FactorModel(np.zeros((5, 5, 3)), np.zeros((5, 5, 3, 1)))
+    sure = uq.FactorModel(np.tile(np.float32([0, -1e9, 1]), (5, 5, 1)), np.ones((5, 5, 3, 1)))
+    tied = uq.FactorModel(np.full((5, 5, 1), 1e-6), np.full((5, 5, 1, 1), 1e3))
+    chequers = {(r, c): (r + c) % 2 for r in range(5) for c in range(5)}
+    for sweeps in (truncation.SWEEPS, 1):
+        monkeypatch.setattr(truncation, "SWEEPS", sweeps)
+        for model in (flat, sure, tied):
+            assert model.edit(chequers).labels.ravel().tolist() == list(chequers.values())
+
+
+def test_a_click_moves_a_whole_field_and_an_exception_stays_local():
+    model = blocks_model(class_names=["sea", "land"])
+    assert model.edit({(5, 3): "land"}).labels.mean(axis=1).tolist() == [0] * 4 + [1] * 4 + [0] * 4
+    labels = model.edit({(5, 1): "land", (6, 5): "land", (5, 10): "sea"}).labels
+    assert labels[5, 10] == 0 and labels[4:8, :7].all() and not labels[8:].any()
+
+
+def test_clicks_start_from_the_sliders():
+    model = blocks_model()
+    z = model.most_likely_factors({(10, 0): 1}) * 2
+    assert (model.edit({}, z).labels == model.predict(z)).all()
+    assert model.edit({}, z).logits == pytest.approx(model.logits(z))
+    assert model.edit({(1, 1): 1}, z).labels.mean(axis=1).tolist() == [1] * 4 + [0] * 4 + [1] * 4
+
+
+def test_the_residual_is_local_and_can_be_read_anywhere():
+    model = random_model((40, 50))
+    edit = model.edit(random_clicks(model, 4))
+    residual, outside = edit.residual(), np.ones(model.shape, bool)
+    for window in edit.windows:
+        outside[window] = False
+    assert outside.mean() > 0.5 and not residual[outside].any() and residual.any()
+    assert edit.logits == pytest.approx(model.logits(edit.z) + residual)
+    for where in (np.s_[3:30:2, ::3], ([1, 33], [2, 31]), next(iter(edit.clicks)), ~outside):
+        assert edit.residual(where) == pytest.approx(residual[where])
+
+
+def test_solving_and_reading_a_window_take_no_memory_of_the_images_size():
+    model = half_planes(1000)
+
+    def work():
+        edit = model.edit({(500, 503): 1})
+        edit.residual(edit.windows[0])
+
+    assert peak_bytes(work) < model.mean.nbytes / 8
+
+
+def test_a_click_reaches_as_far_at_any_resolution():
+    shares = []
+    for side in (200, 600):
+        model = half_planes(side)
+        labels = model.edit({(side // 2, int(0.54 * side)): 1}).labels
+        shares.append((labels != model.predict()).mean())
+    assert shares[0] > 0.002 and shares[1] == pytest.approx(shares[0], rel=0.35)
+
+
+def test_thick_slices_shorten_a_clicks_reach_across_them():
+    model = uq.FactorModel(-np.ones((15, 60, 60, 1)), np.zeros((15, 60, 60, 1, 1)))
+    extents = np.ptp(np.argwhere(model.edit({(7, 30, 30): 1}, spacing=(4, 1, 1)).labels), axis=0)
+    assert extents[1] == extents[2] >= 6 and abs(4 * extents[0] - extents[1]) < 8
+
+
+@pytest.mark.parametrize("scale", [np.float32(1e-30), np.float32(1e30), 1e-200, 1e200])
+def test_the_scale_of_the_logits_changes_nothing(scale):
+    model = random_model((12, 12))
+    arrays = (a.astype(type(scale)) * scale for a in (model.mean, model.loadings))
+    scaled, clicks = uq.FactorModel(*arrays), random_clicks(model, 6)
+    assert (scaled.edit(clicks).labels == model.edit(clicks).labels).all()
+    assert scaled.edit(clicks).z == pytest.approx(model.edit(clicks).z, abs=1e-4)
+    wanted = {(3, 4): model.mean[3, 4].argmin()}
+    assert scaled.most_likely_factors(wanted) == pytest.approx(
+        model.most_likely_factors(wanted), abs=1e-4
+    )
+
+
+def test_a_rotation_changes_only_the_coordinates():
+    model, matrix = random_model((12, 12)), stats.ortho_group.rvs(4, random_state=0)
+    edit, turned = (m.edit(random_clicks(model, 5)) for m in (model, model.rotated(matrix)))
+    assert turned.logits == pytest.approx(edit.logits)
+    assert matrix @ turned.z == pytest.approx(edit.z)
+
+
+def test_bad_edits_say_what_is_wrong():
+    model = random_model((40, 40))
+    with pytest.raises(ValueError, match="a pixel must be"):
+        model.edit({(40, 0): 1})
+    with pytest.raises(ValueError, match="dict of"):
+        model.edit([(1, 1)])
+    with pytest.raises(ValueError, match=f"at most {edits.MAX_CLICKS} clicks, got 1600"):
+        model.edit(dict.fromkeys(np.ndindex(40, 40), 0))
