@@ -49,6 +49,21 @@ def camvid(split: str, folder: Path | None = None):
     return np.moveaxis(np.sqrt(images / np.float32(255)) * 4 - 2.4, -1, 1), labels
 
 
+def held_out_images(name: str, folder: Path | None = None) -> uq.datasets.Images:
+    """The test split of "lidc" or "camvid", with the patient or the drive of each image."""
+    if name == "lidc":
+        (inputs, labels), patients = (
+            lidc("test"),
+            np.load(SHARED / "data/lidc_crops.npz")["patient"],
+        )
+        return uq.datasets.Images(inputs, inputs[:, 0], labels, patients[patients % 5 == 0])
+    (inputs, labels), drives = camvid("test", folder), None
+    if not folder:
+        data = np.load(SHARED / "data/camvid_120x160.npz")
+        drives = np.array([name.split("_")[0] for name in data["name"][data["split"] == "test"]])
+    return uq.datasets.Images(inputs, np.moveaxis(inputs, 1, -1), labels, drives)
+
+
 def train_lidc(network, folder=None):
     inputs, labels = lidc("train", side=52)
 

@@ -48,3 +48,14 @@ def test_a_conflict_names_only_the_clicks_at_fault():
 def test_bad_clicks(wanted):
     with pytest.raises(ValueError, match="a (pixel|label) must be"):
         blocks_model().most_likely_factors(wanted)
+
+
+@pytest.mark.parametrize("seed", [453, 929, 3236, 3475])
+def test_clicks_that_the_nnls_of_scipy_1_15_gets_wrong(seed):
+    rng = np.random.default_rng(seed)
+    classes, rank, count = rng.integers(2, 6), rng.integers(1, 11), rng.integers(1, 8)
+    mean, loadings = rng.normal(size=(count, classes)), rng.normal(size=(count, classes, rank))
+    model = uq.FactorModel(mean, 0.5 * loadings, class_axis=-1)
+    wanted = model.predict(possible := 2 * rng.normal(size=rank))
+    z = model.most_likely_factors(dict(enumerate(wanted)))
+    assert (model.predict(z) == wanted).all() and z @ z <= possible @ possible

@@ -29,7 +29,8 @@ def test_one_truncated_coordinate_is_exact(mean):
 
 def test_an_edit_is_the_mean_of_the_draws_that_obey_the_clicks(rng):
     model, start = random_model((7,), 3, 2), np.array([0.3, -0.2])
-    edit = model.edit({1: 0, 2: 2, 5: 1}, start)
+    wanted = model.logits(start)[[1, 2, 5]].argsort()[[0, 1, 2], [1, 2, 1]]  # two are runners-up
+    edit = model.edit(dict(zip([1, 2, 5], wanted, strict=True)), start)
     shapes = np.zeros((7, *edit.weights.shape[:2]))
     for index, bump in enumerate(edit.bumps):
         near, heights = bump.at(np.arange(7)[None])
@@ -37,7 +38,7 @@ def test_an_edit_is_the_mean_of_the_draws_that_obey_the_clicks(rng):
     z = start + rng.normal(size=(200_000, 2))
     logits = shapes.reshape(7, -1) @ rng.normal(size=(len(z), shapes[0].size, 3))
     logits += model.mean + np.tensordot(z, model.loadings, (1, 2))
-    obey = (logits[:, [1, 2, 5]].argmax(axis=2) == [0, 2, 1]).all(axis=1)
+    obey = (logits[:, [1, 2, 5]].argmax(axis=2) == wanted).all(axis=1)
     assert obey.sum() > 2000
     assert edit.z == pytest.approx(z[obey].mean(axis=0), abs=0.05)
     assert edit.logits == pytest.approx(logits[obey].mean(axis=0), abs=0.06)
@@ -116,8 +117,8 @@ def test_a_click_reaches_as_far_at_any_resolution():
 
 
 def test_thick_slices_shorten_a_clicks_reach_across_them():
-    model = uq.FactorModel(-np.ones((15, 60, 60, 1)), np.zeros((15, 60, 60, 1, 1)))
-    extents = np.ptp(np.argwhere(model.edit({(7, 30, 30): 1}, spacing=(4, 1, 1)).labels), axis=0)
+    model = uq.FactorModel(-np.ones((31, 120, 120, 1)), np.zeros((31, 120, 120, 1, 1)))
+    extents = np.ptp(np.argwhere(model.edit({(15, 60, 60): 1}, spacing=(4, 1, 1)).labels), axis=0)
     assert extents[1] == extents[2] >= 6 and abs(4 * extents[0] - extents[1]) < 8
 
 

@@ -35,7 +35,9 @@ def logit_unit(model: "FactorModel") -> float:
     """A typical distance from a pixel's lowest logit to its highest, so that scale drops out."""
     mean, loadings = model.flat()
     some = np.linspace(0, len(mean) - 1, min(len(mean), UNIT_PIXELS)).astype(int)
-    return float(np.ptp(mean[some].astype(float), axis=1).mean() or np.abs(loadings).max() or 1)
+    ranges = np.ptp(mean[some].astype(float), axis=1)
+    swings = np.hypot.reduce(loadings[some] - loadings[some, :1].astype(float), axis=2, initial=0)
+    return float(max(ranges.mean(), swings.mean()) or 1)  # the factors' if the mean is flat
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ from .._progress import progress_bar
 
 SWEEPS, DAMPING = 60, 0.6
 TOLERANCE = 1e-3  # in standard deviations
+JITTER = 1e-9  # keeps conditions that contradict each other solvable
 LEAST_VARIANCE = 1e-6  # of what there was; far in the tail its formula is rounding error
 
 
@@ -27,6 +28,7 @@ def pull(mean: Array, covariance: Array) -> Array:
     dᵢ > 0 is replaced by the noisy measurement of dᵢ that gives it the same mean and variance,
     with all the other measurements in place.
     """
+    covariance = covariance * (1 + JITTER * np.eye(len(mean)))
     prior = covariance.diagonal()
     precision, evidence, alpha, shift = np.zeros((4, len(mean)))  # all for d − mean
     variance = prior
