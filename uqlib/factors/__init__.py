@@ -4,10 +4,11 @@ from .agreement import generalized_energy_distance, hungarian_iou, pairwise_iou,
 from .clicks import ClickConflict
 from .criteria import crawford_ferguson
 from .edits import Edit
-from .flows import entropy, flow_probabilities, full_flow_probabilities
+from .flows import SparseFlows, entropy, flow_probabilities, full_flow_probabilities, sparse_flows
 from .model import FactorModel
 from .rotation import ROTATIONS, Rotation, rotate
 from .scores import FactorScores, hoyer_sparsity, score_factors
+from .summaries import FactorSummary, summarise_factors
 
 __all__ = [
     "ROTATIONS",
@@ -15,7 +16,9 @@ __all__ = [
     "Edit",
     "FactorModel",
     "FactorScores",
+    "FactorSummary",
     "Rotation",
+    "SparseFlows",
     "crawford_ferguson",
     "entropy",
     "flow_probabilities",
@@ -27,4 +30,6 @@ __all__ = [
     "rotate",
     "sample_diversity",
     "score_factors",
+    "sparse_flows",
+    "summarise_factors",
 ]

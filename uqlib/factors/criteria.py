@@ -1,5 +1,6 @@
 """The Crawford–Ferguson criterion of loadings or of flows, as a function of the rotation."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,13 +37,19 @@ def from_sums(sums: Array, kappa: float) -> float:
     return max(float((1 - kappa) * sums[0] + kappa * sums[2:] @ sums[2:] - sums[1]), 0.0)
 
 
+def loading_rows(model: FactorModel) -> Iterator[Array]:
+    """The rows (n, R) of Γ that can differ from zero, in float64 and a few thousand at a time."""
+    loadings, pixels = model.flat()[1], model.varying_pixels()
+    for part in chunks(len(pixels), max(1, 2048 // model.n_classes)):
+        yield loadings[pixels[part]].reshape(-1, model.rank).astype(float)
+
+
 def loadings_objective(model: FactorModel, kappa: float) -> tuple[Objective, Array]:
     """O ↦ q(ΓO), and ΓᵀΓ. q is a quartic in O, so Γ's fourth moments serve every step."""
-    rows = model.loadings.reshape(-1, model.rank)
     first, second = np.triu_indices(model.rank)
     moments, covariance = np.zeros((len(first),) * 2), np.zeros((model.rank,) * 2)
-    for part in chunks(len(rows), 2048):
-        block = np.array(rows[part].T, float, order="C")
+    for rows in loading_rows(model):
+        block = np.ascontiguousarray(rows.T)
         products = block[first] * block[second]
         moments += products @ products.T
         covariance[first, second] += products.sum(axis=1)
@@ -102,7 +109,10 @@ class PixelSampler:
     """Draws pixels in proportion to how much they can add to q, with weights that undo the bias."""
 
     def __init__(self, model: FactorModel) -> None:
-        self.mean, self.loadings = mean, loadings = model.flat()
+        mean, loadings = model.flat()
+        if len(pixels := model.varying_pixels()) < len(mean):
+            mean, loadings = mean[pixels], loadings[pixels]
+        self.mean, self.loadings = mean, loadings
         self.chances = chances = np.empty(mean.shape, np.float32)
         in_parallel(
             lambda part: flip_chances(mean[part], loadings[part], REACH, chances[part]),

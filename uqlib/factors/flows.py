@@ -1,16 +1,82 @@
 """Flow probabilities: how often, and to which class, a pixel leaves the mean prediction."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
 import numpy as np
 from scipy import special
 
-from .._checks import Array, Seed, check_count, choose
+from .._checks import Array, Seed, check_count, check_level, choose
 from .._chunks import chunks
-from ._fast.envelope import factor_flows
-from ._fast.parallel import in_parallel
+from ._fast.envelope import FAR, rival_flows
+from ._fast.parallel import Result, in_parallel
 from ._fast.pixels import full_flows
-from .model import FactorModel
+from .model import FactorModel, check_model
 
-SIDES = {"both": np.array([1.0, -1.0]), "positive": np.array([1.0]), "negative": np.array([-1.0])}
+SIDES = ("both", "positive", "negative")
+
+
+@dataclass(frozen=True)
+class SparseFlows:
+    """Each factor's flows, with one row for each pixel and each rival that can take it.
+
+    Along one factor a rival wins on one side of z = 0 only, so a sign can say which.
+    """
+
+    shape: tuple[int, ...]  # S
+    n_classes: int
+    pixels: Array = field(repr=False)  # (n,) flat indices, ascending
+    sources: Array = field(repr=False)  # (n,) the class of the mean prediction
+    targets: Array = field(repr=False)  # (n,) the rival
+    values: Array = field(repr=False)  # (n, R) the rival's flow: + as zⱼ rises, − as it falls
+
+    def moved(self, factor: int) -> Array:
+        """The chance that one factor changes each pixel's label, (*S,)."""
+        chances = np.abs(self.values[:, factor])
+        return np.bincount(self.pixels, chances, np.prod(self.shape)).reshape(self.shape)
+
+    def rows(self, side: str = "both") -> tuple[Array, Array]:
+        """The rows of F, read as (P·C, R), that are not zero: their indices and their values."""
+        if side == "both":
+            gains = np.abs(self.values)
+        else:
+            gains = np.maximum({"positive": 1, "negative": -1}[side] * self.values, 0)
+        first = np.flatnonzero(np.diff(self.pixels, prepend=-1))
+        base = self.pixels * self.n_classes
+        indices = np.concatenate([base + self.targets, base[first] + self.sources[first]])
+        return indices, np.concatenate([gains, -np.add.reduceat(gains, first)])
+
+
+def map_flows(
+    work: Callable[[SparseFlows], Result],
+    model: FactorModel,
+    matrix: Array | None = None,
+    reach: float = FAR,
+) -> list[Result]:
+    """`work` on the flows of each chunk of pixels, with the loadings turned by `matrix`."""
+    (mean, loadings), pixels = model.flat(), model.varying_pixels()
+    matrix = np.empty((0, 0)) if matrix is None else np.array(matrix, order="C")
+
+    def one_chunk(part: slice) -> Result:
+        fields = rival_flows(mean, loadings, pixels[part], matrix, reach)
+        return work(SparseFlows(model.shape, model.n_classes, *fields))
+
+    size = max(64, 2**19 // (model.n_classes * model.rank))
+    return in_parallel(one_chunk, chunks(len(pixels), min(size, 2048)), "flows")
+
+
+def sparse_flows(model: FactorModel, *, cutoff: float = 1e-4) -> SparseFlows:
+    """`flow_probabilities` for the contested pixels and their rivals alone.
+
+    A tail of z that holds less than `cutoff` is ignored, so no rival's flow is off by more.
+    """
+    reach = float(np.clip(-special.ndtri(check_level(cutoff, "cutoff")), 0, FAR))
+    parts = map_flows(
+        lambda part: [a.copy() for a in (part.pixels, part.sources, part.targets, part.values)],
+        check_model(model),
+        reach=reach,
+    )
+    return SparseFlows(model.shape, model.n_classes, *map(np.concatenate, zip(*parts, strict=True)))
 
 
 def flow_probabilities(model: FactorModel, *, side: str = "both") -> Array:
@@ -22,13 +88,14 @@ def flow_probabilities(model: FactorModel, *, side: str = "both") -> Array:
     Ties go to the lowest class, as in `predict`: of equal means it is the mean prediction, and
     of identical lines it takes all the flow. Parallel lines never cross.
     """
-    sides = SIDES[choose(side, SIDES, "side")]
-    mean, loadings = model.flat()
-    flows = np.empty(loadings.shape)
-    in_parallel(
-        lambda part: factor_flows(mean[part], loadings[part], sides, flows[part]), chunks(len(mean))
-    )
-    return flows.reshape(model.loadings.shape)
+    side, flows = choose(side, SIDES, "side"), np.zeros(check_model(model).loadings.shape)
+
+    def fill(part: SparseFlows) -> None:
+        indices, rows = part.rows(side)
+        flows.reshape(-1, model.rank)[indices] = rows
+
+    map_flows(fill, model)
+    return flows
 
 
 def full_flow_probabilities(
@@ -45,6 +112,7 @@ def full_flow_probabilities(
     points, rounded up to a power of two. `method="monte-carlo"` is the paper's estimator from
     `n` whole samples (Nussbaum et al. 2022, eq. 4).
     """
+    check_model(model)
     check_count(n, "n")
     rng = np.random.default_rng(rng)
     mean, loadings = model.flat()

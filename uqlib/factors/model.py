@@ -2,15 +2,17 @@
 
 import copy
 import math
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import ndimage, special
 
-from .._checks import Array, Seed, as_finite, check_count, warn
+from .._checks import Array, Seed, as_finite, as_mask, check_count, warn
 from .._chunks import chunks
 from ..io.archive import save_archive
+from ..io.files import as_raster
 from ..io.storage import PathLike
 from . import _inputs, clicks
 from ._fast.parallel import in_parallel
@@ -38,6 +40,7 @@ class FactorModel:
     rotation_name: str
     stored_rotations: dict[str, Array]  # matrices for the network's loadings, from a file
     explained_variance: float | None  # set by `from_samples`
+    _region: Array | None = None  # set by `within`: the flat indices of the pixels that vary
 
     def __init__(
         self,
@@ -98,6 +101,10 @@ class FactorModel:
         flat_mean = self.mean.reshape(-1, self.n_classes)
         return flat_mean, self.loadings.reshape(*flat_mean.shape, self.rank)
 
+    def varying_pixels(self) -> Array:
+        """The flat indices of all pixels, or after `within` of those in its region, ascending."""
+        return np.arange(math.prod(self.shape)) if self._region is None else self._region.copy()
+
     def _factors(self, z: Any) -> Array:
         z = np.zeros(self.rank) if z is None else as_finite(z, "z").astype(float)
         if z.shape != (self.rank,):
@@ -150,14 +157,46 @@ class FactorModel:
     def rotated(self, matrix: Any, *, name: str = "custom") -> "FactorModel":
         """The same distribution with loadings Γ @ matrix, for an orthogonal matrix (R, R)."""
         matrix = _inputs.orthogonal(matrix, self.rank, "matrix")
-        model = copy.copy(self)
-        rows = self.loadings.reshape(-1, self.rank)
-        loadings = np.empty_like(rows)
-        for part in chunks(len(rows), 1024):  # in float64, without a float64 copy of it all
-            loadings[part] = rows[part] @ matrix
-        loadings.flags.writeable = False
-        model.loadings = loadings.reshape(self.loadings.shape)
+        model, loadings = copy.copy(self), self.flat()[1]
+        turned, region = np.zeros(loadings.shape, loadings.dtype), self._region
+
+        def turn(part: slice) -> None:  # in float64, without a float64 copy of it all
+            pixels = part if region is None else region[part]
+            block = loadings[pixels]
+            turned[pixels] = (block.reshape(-1, self.rank) @ matrix).reshape(block.shape)
+
+        count = len(loadings if region is None else region)
+        in_parallel(turn, chunks(count, max(1, 2048 // self.n_classes)))
+        model.loadings = _frozen(turned, self.loadings.shape)
         model.rotation, model.rotation_name = self.rotation @ matrix, name
+        return model
+
+    def within(self, mask: Any, *, soft: float = 0) -> "FactorModel":
+        """The same model inside `mask` (*S,), and fixed at its mean outside.
+
+        Rotated, it gives sliders for that region alone, at a cost in proportion to the region.
+        With `soft`, Γ and √Ψ fade to zero over that many pixels inside the region's edge.
+        """
+        if not 0 <= soft < math.inf:
+            raise ValueError(f"soft must be a finite width of at least 0 pixels, got {soft!r}")
+        mask = as_mask(as_raster(mask, "mask", "mask").array, self.shape)
+        pixels = np.flatnonzero(mask)
+        weights = np.ones(len(pixels))
+        if soft and 0 < len(pixels) < mask.size:
+            places = np.unravel_index(pixels, self.shape)
+            box = mask[tuple(slice(max(axis.min() - 1, 0), axis.max() + 2) for axis in places)]
+            weights = np.minimum(ndimage.distance_transform_edt(box)[box] / (soft + 1), 1)
+
+        def faded(array: Array, power: int) -> Array:
+            rows = array.reshape(mask.size, -1)
+            kept = np.zeros(rows.shape, rows.dtype)  # pages that stay zero take no memory
+            for part in chunks(len(pixels)):
+                kept[pixels[part]] = rows[pixels[part]] * weights[part, None] ** power
+            return _frozen(kept, array.shape)
+
+        model = copy.copy(self)
+        model.loadings, model._region = faded(self.loadings, 1), pixels
+        model.diag = None if self.diag is None else faded(self.diag, 2)
         return model
 
     def save(self, path: PathLike) -> None:
@@ -175,6 +214,27 @@ class FactorModel:
             stored_names=list(self.stored_rotations),
             explained_variance=self.explained_variance,
         )
+
+
+def _frozen(array: Array, shape: tuple[int, ...]) -> Array:
+    array.flags.writeable = False
+    return array.reshape(shape)
+
+
+def check_model(model: Any) -> FactorModel:
+    """`model` if it is one; otherwise say how to get one from what was passed."""
+    if isinstance(model, FactorModel):
+        return model
+    if isinstance(getattr(model, "model", None), FactorModel):
+        advice = "pass its .model"
+    elif isinstance(model, str | os.PathLike):
+        advice = "open the file with uq.load(path)"
+    else:
+        advice = (
+            "build one with FactorModel(mean, loadings), or from sampled logits with "
+            "FactorModel.from_samples(logits)"
+        )
+    raise ValueError(f"model must be a FactorModel, got {type(model).__name__}; {advice}")
 
 
 def restore(header: dict[str, Any], arrays: dict[str, Array]) -> FactorModel:

@@ -5,14 +5,19 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .._checks import Array, Seed, check_count, choose
-from .._chunks import chunks
 from .._progress import progress_bar
-from ._fast.envelope import factor_flows
 from ._fast.optimise import Minimum, minimise
 from ._fast.parallel import in_parallel
-from .criteria import Objective, PixelSampler, from_sums, loadings_objective, power_sums
-from .flows import SIDES
-from .model import FactorModel
+from .criteria import (
+    Objective,
+    PixelSampler,
+    from_sums,
+    loading_rows,
+    loadings_objective,
+    power_sums,
+)
+from .flows import SparseFlows, map_flows
+from .model import FactorModel, check_model
 
 ROTATIONS = (
     "unrotated",
@@ -64,8 +69,7 @@ def rotate(
 
     Where almost nothing can flip, FP criteria may instead spread the factors until none has flow.
     """
-    if not isinstance(model, FactorModel):
-        raise ValueError(f"model must be a FactorModel, got {type(model).__name__}")
+    check_model(model)
     name = choose(criterion, ROTATIONS + _ANY_KAPPA, "criterion")
     kappa, on_flows = _kappa(name, kappa, model), name.startswith("fp-")
     if restarts is None:
@@ -83,7 +87,9 @@ def rotate(
         else:
             best = _search_loadings(model, kappa, restarts, max_iter, tolerance or 1e-12, rng)
         advance()
-        sums, norms, drift = _measure(model.rotated(best.matrix), on_flows)
+        sums, norms, drift = _measure(model, best.matrix)
+        if not on_flows:
+            sums = sum(power_sums(rows @ best.matrix) for rows in loading_rows(model))
         advance()
         order = np.argsort(-norms, kind="stable")
         matrix = (best.matrix * np.where(drift < 0, -1, 1))[:, order]
@@ -173,15 +179,11 @@ def _search_flows(
     return end._replace(n_iter=runs[0].n_iter + end.n_iter)
 
 
-def _measure(model: FactorModel, on_flows: bool) -> tuple[Array, Array, Array]:
-    """Power sums, flow norms and drifts over every pixel, without holding all flows at once."""
-    mean, loadings = model.flat()
+def _measure(model: FactorModel, matrix: Array) -> list[Array]:
+    """The flows' power sums, norms and drifts to higher classes, without holding them all."""
 
-    def work(part: slice) -> tuple[Array, Array, Array]:
-        flows = np.empty(loadings[part].shape)
-        drift = factor_flows(mean[part], loadings[part], SIDES["both"], flows)
-        sums = power_sums((flows if on_flows else loadings[part]).reshape(-1, model.rank))
-        return sums, np.einsum("pkj->j", np.abs(flows, out=flows)), drift
+    def work(flows: SparseFlows) -> tuple[Array, Array, Array]:
+        drift = np.einsum("i,ij", flows.targets - flows.sources, flows.values)
+        return power_sums(flows.rows()[1]), 2 * np.einsum("ij->j", np.abs(flows.values)), drift
 
-    sums, norms, drifts = zip(*in_parallel(work, chunks(len(mean), 1024)), strict=True)
-    return np.sum(sums, axis=0), np.sum(norms, axis=0), np.sum(drifts, axis=0)
+    return [np.sum(parts, axis=0) for parts in zip(*map_flows(work, model, matrix), strict=True)]

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._checks import Array, as_finite
-from .flows import flow_probabilities, full_flow_probabilities
+from .flows import full_flow_probabilities, sparse_flows
 from .model import FactorModel
+from .summaries import FactorSummary, summarise_factors
 
 
 def hoyer_sparsity(flows: Any) -> float:
@@ -34,6 +35,12 @@ class FactorScores:
     total: float  # ‖F_full‖₁
     sparsity: float  # `hoyer_sparsity`
     cosines: Array = field(repr=False)  # between the factors' flows, (R, R); 0 without flow
+    summaries: tuple[FactorSummary, ...] = field(default=(), repr=False)  # one a factor
+
+    @property
+    def pieces(self) -> Array:
+        """How many connected pieces hold 80% of each factor's flow, (R,)."""
+        return np.array([summary.pieces for summary in self.summaries], int)
 
     def relevant(self, tau: float) -> Array:
         """Indices of the factors that have flow, and at least τ times the full flow."""
@@ -83,8 +90,10 @@ def score_factors(model: FactorModel, *, total: float | None = None) -> FactorSc
     """
     if total is None:
         total = float(np.abs(full_flow_probabilities(model)).sum())
-    flows = flow_probabilities(model).reshape(-1, model.rank)
+    sparse = sparse_flows(model, cutoff=1e-17)
+    flows = sparse.rows()[1]
     gram = flows.T @ flows
     lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
     cosines = (gram / np.outer(lengths, lengths)).clip(0, 1)
-    return FactorScores(np.abs(flows).sum(axis=0), total, hoyer_sparsity(flows), cosines)
+    norms = np.abs(flows).sum(axis=0)
+    return FactorScores(norms, total, hoyer_sparsity(flows), cosines, summarise_factors(sparse))

@@ -46,33 +46,64 @@ def _overtakes(gap: Array, slope: Array, lines: int, leader: int, side: float) -
 
 
 @kernel
-def factor_flows(mean: Array, loadings: Array, sides: Array, flows: Array) -> Array:
-    """Fill `flows` (P, C, R). Returns each factor's drift towards higher classes as z rises."""
-    pixels, classes, rank = loadings.shape
-    gap, slope, drift = np.empty(classes), np.empty(classes), np.zeros(rank)
-    for p in range(pixels):
-        winner = 0
+def rival_flows(
+    mean: Array, loadings: Array, pixels: Array, matrix: Array, reach: float
+) -> tuple[Array, Array, Array, Array]:
+    """The fields of `SparseFlows` for the given `pixels`, ignoring all beyond |z| = `reach`.
+
+    The loadings are first turned by `matrix`, unless that is empty.
+    """
+    classes, rank = loadings.shape[1:]
+    room = len(pixels) * (classes - 1)
+    where, values, rows = np.empty((3, room), np.int64), np.empty((room, rank)), 0
+    rivals, gaps, slopes = np.empty(classes, np.int64), np.empty(classes), np.empty((classes, rank))
+    line, gap, slope = np.empty(classes, np.int64), np.zeros(classes), np.zeros(classes)
+    flows, difference = np.empty((classes, rank)), np.empty(rank)
+    for p in pixels:
+        winner, count = 0, 0
         for k in range(classes):
             winner = k if mean[p, k] > mean[p, winner] else winner
-        for k in range(classes):
-            gap[k] = np.float64(mean[p, winner]) - mean[p, k]
+        for k in range(classes):  # no factor is steeper than ‖ΔΓ‖, which rules most classes out
+            gaps[count], square = np.float64(mean[p, winner]) - mean[p, k], 0.0
+            for i in range(rank):
+                square += (np.float64(loadings[p, k, i]) - loadings[p, winner, i]) ** 2
+            rivals[count] = k
+            count += gaps[count] ** 2 < reach**2 * square
+        if count == 0:
+            continue
+
+        for a in range(count):
+            for i in range(rank):
+                difference[i] = np.float64(loadings[p, rivals[a], i]) - loadings[p, winner, i]
+                slopes[a, i], flows[a, i] = 0.0 if len(matrix) else difference[i], 0.0
+            for i in range(len(matrix)):
+                for j in range(rank):
+                    slopes[a, j] += difference[i] * matrix[i, j]
+
         for j in range(rank):
-            for k in range(classes):
-                slope[k] = np.float64(loadings[p, k, j]) - loadings[p, winner, j]
-                flows[p, k, j] = 0
-            for side in sides:
-                leader, reached = winner, 0.0
-                while True:
-                    k, z = _overtakes(gap, slope, classes, leader, side)
-                    if k == leader:
+            lines = 1  # line 0 is the winner's
+            for a in range(count):
+                line[lines], gap[lines], slope[lines] = a, gaps[a], slopes[a, j]
+                lines += gaps[a] < reach * abs(slopes[a, j])
+            for side in (1.0, -1.0):
+                leader, reached = 0, 0.0
+                while lines > 1:
+                    k, z = _overtakes(gap, slope, lines, leader, side)
+                    if z >= reach:
                         break
                     reached = max(reached, z)  # rounding must not walk backwards
-                    tail = tail_and_density(reached)[0]
-                    flows[p, leader, j] -= tail
-                    flows[p, k, j] += tail
-                    drift[j] += side * (k - leader) * tail
-                    leader = k
-    return drift
+                    tail = side * tail_and_density(reached)[0]
+                    if leader:
+                        flows[line[leader], j] -= tail
+                    flows[line[k], j], leader = tail, k
+
+        for a in range(count):
+            where[0, rows], where[1, rows], where[2, rows], moves = p, winner, rivals[a], False
+            for j in range(rank):
+                values[rows, j] = flows[a, j]
+                moves |= flows[a, j] != 0
+            rows += moves
+    return where[0, :rows], where[1, :rows], where[2, :rows], values[:rows]
 
 
 @kernel
