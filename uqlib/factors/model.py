@@ -11,8 +11,8 @@ from scipy import ndimage, special
 
 from .._checks import Array, Seed, as_finite, as_mask, check_count, warn
 from .._chunks import chunks
+from ..io import as_raster
 from ..io.archive import save_archive
-from ..io.files import as_raster
 from ..io.storage import PathLike
 from . import _inputs, clicks
 from ._fast.parallel import in_parallel
