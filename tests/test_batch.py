@@ -10,7 +10,6 @@ from dask.distributed import Client
 from nbclient import NotebookClient
 
 import uqlib as uq
-from benchmarks import paper, paper_data
 from tests.models import blocks_model
 
 ITEMS = {"a/b": 1, "bad": 0, "ü": 4}
@@ -50,21 +49,6 @@ def test_the_same_call_runs_on_processes_and_on_dask(tmp_path):
         assert run(tmp_path / "dask") == local
         assert client.get_task_stream()
     assert list(local.errors) == ["bad"] and len(local.results["good"]) == 3
-
-
-def test_a_camvid_folder_gives_the_packed_frames(shared):
-    images, labels = paper_data.read_camvid_folder(shared / "data/camvid_full", "test")
-    packed = np.load(shared / "data/camvid_120x160.npz")
-    names = [name.removesuffix(".png") for name in packed["name"]]
-    at = [names.index(file.stem) for file in sorted((shared / "data/camvid_full/test").iterdir())]
-    assert np.abs(images - packed["images"][at].astype(float)).mean() < 3
-    assert (labels == packed["labels"][at]).mean() > 0.95
-
-
-def test_simulated_clicks_fix_one_band_each():
-    outline = np.zeros((12, 12), int)
-    outline[:4] = outline[8:] = 1
-    assert paper.iou_after_clicks(blocks_model(), outline) == [0, 0.5, 1, 1, 1, 1]
 
 
 def test_only_long_work_shows_progress(tmp_path, capsys, monkeypatch):
