@@ -3,13 +3,14 @@
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
 DELAY = 2  # seconds
+Item = TypeVar("Item")
 
 
 class _CellOutput:
@@ -47,3 +48,11 @@ def progress_bar(total: int, label: str, show: bool) -> Iterator[Callable[..., N
 
     with ExitStack() as bars:
         yield advance
+
+
+def shown(items: Collection[Item], label: str, show: bool) -> Iterator[Item]:
+    """The `items` one by one, under a progress bar."""
+    with progress_bar(len(items), label, show) as advance:
+        for item in items:
+            yield item
+            advance()

@@ -66,7 +66,9 @@ def test_each_model_is_surer_where_it_was_made_so(pair, method, paired):
     assert result.clusters["finding"][:2].tolist() == ["a is surer than b", "b is surer than a"]
     assert np.allclose(result.effect, (pair[0] - pair[1]).mean(axis=0))
     assert np.array_equal(result.mask, result.p_values <= 0.05)
-    assert all(word in str(result) for word in ("Significant at α = 0.05", "Null", method, "Bound"))
+    assert all(
+        word in str(result) for word in ("Significant at level 0.05", "Null", method, "Bound")
+    )
     assert np.array_equal(pickle.loads(pickle.dumps(result)).p_values, result.p_values)
     less = uq.compare_models(*pair, method=method, paired=paired, alternative="less", rng=0)
     assert less.below.any() and np.array_equal(less.mask, less.statistic < less.threshold)

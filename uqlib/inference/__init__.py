@@ -1,12 +1,15 @@
 """Is it significant? Hypothesis tests on uncertainty maps."""
 
+from .checking import ReferenceCheck, check_reference
 from .groups import compare_models, one_sample_test
 from .reference import Reference, fit_reference, significant_regions
 from .result import TestResult
 
 __all__ = [
     "Reference",
+    "ReferenceCheck",
     "TestResult",
+    "check_reference",
     "compare_models",
     "fit_reference",
     "one_sample_test",

@@ -14,7 +14,15 @@ from ._search import Search
 class Peak:
     """What a result marks: here, each pixel whose own statistic passes the threshold."""
 
-    name, pixel_sizes = "peak", None
+    name, caveat = "peak", ""  # the caveat says what a mark vouches for, if not for its pixel
+    pixel_sizes: Array | None = None
+    window: int | None = None
+    alone: Any = True  # which marked pixels are significant on their own
+    centres: Array = np.empty(0)  # the score of the window around each pixel
+
+    def sides(self, statistic: Array) -> Array:
+        """Positive where a mark means "above"."""
+        return statistic
 
     def evidence(self, statistic: Array, search: Search) -> Array:
         return search.oriented(statistic)
@@ -30,7 +38,7 @@ class Correction(NamedTuple):
     p_values: Callable[[Array], Array]  # from evidence to corrected p-values
     bound: str  # in words
     no_verdict: str = ""  # the reason
-    marks: Any = Peak()
+    marks: Peak = Peak()
 
 
 class Pixels(NamedTuple):

@@ -3,13 +3,12 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
 from .._checks import Array
-from ._corrections import Correction, Rule
+from ._corrections import Correction, Peak, Rule
 from ._search import Search
 
 SLACK = 1e-9  # so that rounding cannot move α(m + 1) across a whole number
@@ -50,12 +49,14 @@ class RankClusters(Rule):
         return Correction(statistic, *by_rank(largest, alpha), bound, marks=marks)
 
 
-class Cluster(NamedTuple):
-    """Like `Peak`; a pixel's evidence is the size of its connected region beyond `height`."""
+class Cluster(Peak):
+    """A pixel's evidence is the size of the connected region beyond `height` that it lies in."""
 
-    height: float
-    pixel_sizes: Array | None
-    name: str = "cluster"
+    name, caveat = "cluster", "each marked cluster holds some signal, which may be anywhere in it"
+    alone = False
+
+    def __init__(self, height: float, pixel_sizes: Array | None) -> None:
+        self.height, self.pixel_sizes = height, pixel_sizes
 
     def evidence(self, statistic: Array, search: Search) -> Array:
         excursions = [sign * statistic[None] > self.height for sign in search.signs]

@@ -9,9 +9,11 @@ from scipy import special
 from .. import rft
 from .._checks import Array
 from ._corrections import Correction, Pixels, Rule
+from ._inferences import label
 from ._search import Search
 
 SMALLEST_TAIL = 1e-100  # beyond it, quantiles of t overflow
+CLUSTERS_A_MAP = 0.1  # sets a height near the threshold that enough references still pass
 
 
 class Kinematic(Rule):
@@ -25,9 +27,10 @@ class Kinematic(Rule):
         super().__init__(null)
         fields, self.region = self.moved(null.fields()), self.moved(null.search.region, order=0) > 0
         self.pixels = null.pixels._replace(size=int(self.region.sum()))
-        self.formula: dict[str, Any] = {"lkc": rft.lkc_from_residuals(fields, mask=self.region)}
-        if self.pixels.df is not None:
-            self.formula |= {"field": "t", "df": (self.pixels.df,)}
+        lkc = rft.lkc_from_residuals(fields, mask=self.region, progress=null.options.progress)
+        self.formula: dict[str, Any] = {"lkc": lkc, "field": "t", "df": (self.pixels.df,)}
+        if self.pixels.df is None:
+            self.formula = {"lkc": _calibrated(lkc, fields, self.region, null.search.signs)}
         self.thresholds: dict[float, float] = {}  # by α, as solving takes longer than testing
 
     def moved(self, maps: Array, order: int = 3) -> Array:
@@ -47,6 +50,18 @@ class Kinematic(Rule):
         bound = ", lower than ".join(names if smooth < rough else names[::-1])
         p_values = partial(_p_values, self.formula, pixels, n)
         return Correction(scores, min(smooth, rough), p_values, bound)
+
+
+def _calibrated(lkc: Array, fields: Array, region: Array, signs: tuple[int, ...]) -> Array:
+    """Raise L₁ … L_D if the references have more high clusters than the formula expects.
+
+    Normal scores make each value Gaussian, but not the field. Heavy-tailed maps are rougher near
+    their peaks than elsewhere, and curvatures, which average over all heights, miss that.
+    """
+    height = rft.threshold(lkc, CLUSTERS_A_MAP)
+    sets = ([(sign * field[None] > height) & region for sign in signs] for field in fields)
+    found = sum(label(excursions).max() for excursions in sets)
+    return np.r_[lkc[0], lkc[1:] * max(1, found / (CLUSTERS_A_MAP * len(fields) * len(signs)))]
 
 
 def _p_values(formula: dict[str, Any], pixels: Pixels, n_references: float, u: Array) -> Array:

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .._checks import Array, Seed, check_level, choose
+from .._checks import Array, Seed, check_count, check_level, choose
 from ._corrections import BenjaminiHochberg, Bonferroni, Rule, TopFivePercent
 from ._inferences import RankClusters, RankPeaks
 from ._kinematic import Kinematic, Warped
+from ._scan import Scan
 from ._search import Search
 from ._tfield import Permutations, Signs, TField
 
@@ -26,7 +27,7 @@ class Method(NamedTuple):
 
 RANKED: dict[str, type[Rule]] = {"peak": RankPeaks, "cluster": RankClusters}
 METHODS = {
-    "rank": Method((ONE_MAP,), RANKED),
+    "rank": Method((ONE_MAP,), {**RANKED, "scan": Scan}),
     "permutation": Method((ONE_SAMPLE, TWO_SAMPLES), RANKED, Permutations),
     "sign": Method((ONE_SAMPLE,), RANKED, Signs),
     "bootstrap": Method((ONE_SAMPLE, TWO_SAMPLES), RANKED),
@@ -52,6 +53,7 @@ class Options:
     rng: Seed = None
     warp: "Warp | None" = None
     n_permutations: int = 0
+    window: int = 5
 
     def __post_init__(self) -> None:
         rows = {name: row for name, row in METHODS.items() if self.test in row.tests}
@@ -67,6 +69,8 @@ class Options:
             )
         self.row, self.rule = rows[self.method], rows[self.method].rules[self.inference]
         self.cluster_p = check_level(self.cluster_p, "cluster_p")
+        if check_count(self.window, "window", 3) % 2 == 0:
+            raise ValueError(f"window must be odd, so that it has a centre, got {self.window}")
         if self.warp is not None and not self.rule.uses_warp:
             raise ValueError("warp is used only with method='warp' or inference='cluster'")
 

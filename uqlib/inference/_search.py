@@ -10,6 +10,8 @@ from .._checks import Array, as_mask, choose, per_axis
 
 SIGNS = {"greater": (1,), "less": (-1,), "two-sided": (1, -1)}
 BLOCK = 2048  # pixels at a time: arithmetic on whole stacks would make copies, and leave the cache
+BATCH_VALUES = 2**18  # pixels at a time, for work that needs whole maps
+LARGEST = 1e100  # beyond it and its inverse, sums of squares leave the range of float64
 
 
 def take(rows: Array, pixels: Array) -> Array:
@@ -56,13 +58,20 @@ class Search:
             wanted = f"(N, {', '.join(map(str, shape))})" if stack else shape
             raise ValueError(f"{name} must have shape {wanted} like the rest, got {maps.shape}")
         rows = maps.array.reshape(-1, self.mask.size)
+        top, inside = 0.0, self.mask.ravel()
         for index, row in enumerate(rows):
-            if (bad := self.mask.ravel() & ~np.isfinite(row)).any():
+            if (bad := inside & ~np.isfinite(row)).any():
                 pixel = tuple(map(int, np.unravel_index(bad.argmax(), shape)))
                 raise ValueError(
                     f"{name}{f'[{index}]' if stack else ''} has NaN or infinity inside the mask, "
                     f"first at pixel {pixel}; leave such pixels out with mask="
                 )
+            if row.itemsize > 4:  # narrower types cannot be out of range
+                top = max(top, float(np.abs(row if inside.all() else row[inside]).max()))
+        if top > LARGEST or (stack and 0 < top < 1 / LARGEST):
+            raise ValueError(
+                f"{name} reaches {top:.3g}, too far from 1 to be squared; rescale all maps alike"
+            )
         return rows
 
     def keeping(self, varies: Array) -> "Search":

@@ -1,21 +1,24 @@
 """Put one map and its references on a common scale."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from .._checks import Array
 from .._chunks import chunks
+from .._progress import shown
 from ..rft.marginals import normal_scores
 from ._corrections import Pixels
 from ._methods import Options
-from ._search import BLOCK, Search, take
+from ._search import BATCH_VALUES, BLOCK, Search, take
 
 TIE = 1e-12  # a reference this close counts as at least as extreme
 # Real maps have pixels that are almost always 0, where any flicker would score as an outlier and
 # drown the rest. So each pixel's variance is raised by this share of the average variance.
 FLOOR = 0.05
+Batches = Callable[[], Iterator[tuple[slice, Array]]]
 
 
 def _mean_and_variance(rows: Array) -> Array:
@@ -55,7 +58,7 @@ class PooledScores:
             order = z.argpartition(skipped)[:, skipped:]
             return np.take_along_axis(at, order, axis=1), np.take_along_axis(z, order, axis=1)
 
-        for part in chunks(len(pixels), BLOCK):
+        for part in shown(chunks(len(pixels), BLOCK), "references", self.options.progress):
             at = pixels[part]
             z = self.oriented((take(self.values, at) - self.mean[at]) / scale[at])
             found.append(best(at[None], z))
@@ -71,14 +74,32 @@ class PooledScores:
         overall = centre[kept].mean(), np.sqrt(variance[kept].mean() + centre[kept].var())
         return np.full_like(centre, overall[0]), np.full_like(centre, overall[1])
 
+    def standardised(self, observed: Array, search: Search) -> tuple[Array, Batches]:
+        """The scores of the map, and a way to pass over the references' in bounded memory."""
+        kept = search.kept
+        centre, scale = (array[kept] for array in self._pooled(observed, kept))
+
+        def batches() -> Iterator[tuple[slice, Array]]:
+            parts = chunks(len(self.values), max(BATCH_VALUES // len(kept), 1))
+            for rows in shown(parts, "ranking", self.options.progress):
+                yield rows, (self.values[rows].compress(kept, axis=1) - centre) / scale
+
+        return (observed[kept] - centre) / scale, batches
+
     def excursions(self, observed: Array, search: Search) -> tuple[Array, float, Iterator[Any]]:
         """The scores of the map, the height that forms clusters, and where references pass it."""
-        centre, scale = (array[search.kept] for array in self._pooled(observed, search.kept))
-        scores = (np.vstack([observed, self.values])[:, search.kept] - centre) / scale
-        pool = search.oriented(scores)
-        below_top = pool.max(where=pool < pool.max(), initial=pool.min())  # for saturated maps
-        height = float(min(np.quantile(pool, 1 - self.options.cluster_p), below_top))
-        return scores[0], height, iter([[sign * scores[1:] > height for sign in search.signs]])
+        scores, batches = self.standardised(observed, search)
+        total = (len(self.values) + 1) * len(scores)
+        below, fraction = divmod((total - 1) * (1 - self.options.cluster_p), 1)
+        # The quantile of all N + 1 maps needs only their highest scores.
+        count, top, ends = total - int(below), np.empty(0), []
+        for z in map(search.oriented, chain([scores], (z for _, z in batches()))):
+            ends += [z.max(), z.max(where=z < z.max(), initial=z.min())]
+            top = np.append(top, z[z > top.min()] if len(top) == count else z)
+            top = np.partition(top, -count)[-count:] if len(top) > count else top
+        quantile = np.interp(fraction, (0, 1), np.resize(np.sort(top)[:2], 2))
+        height = float(min(quantile, np.unique(ends)[-2:][0]))  # saturated maps pass it too
+        return scores, height, ([sign * z > height for sign in search.signs] for _, z in batches())
 
     def peaks(self, observed: Array, search: Search) -> tuple[Array, Array]:
         """The scores of the map, and the most extreme score of each reference (N,)."""
@@ -112,7 +133,7 @@ class NormalScores:
             self.mean, variance = _mean_and_variance(values)
             self.squares, self.floor = n * variance, FLOOR * variance.mean() * n / (n - 1)
             self.scale = np.sqrt((self.squares / (n - 1) + self.floor) * (1 + 1 / n))
-        rows = map(self._against_the_others, values)
+        rows = map(self._against_the_others, shown(values, "references", options.progress))
         pool = np.fromiter(rows, np.dtype((float, values.shape[1])), n).ravel()
         pool.sort()
         self.to_normal = normal_scores(pool)
@@ -128,7 +149,8 @@ class NormalScores:
     def fields(self) -> Array:
         """The scores of the references themselves, on the grid: (N, *S), and 0 outside."""
         scores = np.zeros((len(self.values), *self.search.region.shape))
-        for field, row in zip(scores, self.values, strict=True):
+        rows = shown(self.values, "normal scores", self.options.progress)
+        for field, row in zip(scores, rows, strict=True):
             field[self.search.region] = self.to_normal(self._against_the_others(row))
         return scores
 

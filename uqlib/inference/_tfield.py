@@ -13,13 +13,14 @@ import numpy as np
 
 from .._checks import Array
 from .._chunks import chunks
-from .._progress import progress_bar
+from .._progress import progress_bar, shown
 from ._corrections import Pixels
-from ._search import BLOCK, Search
+from ._search import BATCH_VALUES, BLOCK, Search
 
 ROUNDING = 2e-6  # float32 error in r; a resample this close to the data counts as a tie
 CONSTANT = 1e-12  # a spread below this share of the values is rounding error
-BATCH, BATCH_VALUES = 256, 2**18  # resamples at a time; and their pixels, if kept whole
+UNDERFLOW = 1e-150  # and a spread below this cannot be squared
+BATCH = 256  # resamples at a time
 Read = Callable[[Array], Array]
 
 
@@ -41,12 +42,12 @@ class TField:
         unit, varies = np.empty((self.n, len(pixels)), np.float32), np.empty(len(pixels), bool)
         self.effect, statistic = np.empty((2, len(pixels)))
         self.constant_effects = filled = 0
-        for block in chunks(len(pixels), BLOCK):
+        for block in shown(chunks(len(pixels), BLOCK), "the t map", options.progress):
             values = read(pixels[block])
             samples = np.split(values, [groups[0]])[: len(groups)]
             residuals = np.vstack([sample - sample.mean(axis=0) for sample in samples])
             self.effect[block] = effect = np.einsum("n,np->p", contrast, values)
-            spread, noise = _lengths(residuals), CONSTANT * _lengths(values)
+            spread, noise = _lengths(residuals), CONSTANT * _lengths(values) + UNDERFLOW
             varies[block] = keep = spread > noise
             if not keep.all():
                 self.constant_effects += int((search.oriented(effect) > noise)[~keep].sum())

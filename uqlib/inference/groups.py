@@ -73,7 +73,7 @@ def one_sample_test(
         null=f"the maps' {centre} equals the baseline at every pixel",
         above=f"the {centre} is above the baseline",
         below=f"the {centre} is below the baseline",
-        effect="map − baseline",
+        effect="map minus baseline",
     )
     return _conclude(field, question, alpha, notes)
 
@@ -142,7 +142,7 @@ def compare_models(
         else "the maps of a and of b come from one distribution",
         above="b is surer than a",
         below="a is surer than b",
-        effect="a − b",
+        effect="a minus b",
     )
     return _conclude(options.row.field(read, groups, search, options), question, alpha, notes)
 

@@ -15,11 +15,12 @@ from .result import Question, TestResult
 if TYPE_CHECKING:
     from ..warp import Warp
 
+FEWEST = 4  # references that a variance and a smoothness can be taken from
 QUESTION = Question(
     null="the map is one more draw from the source of the reference maps",
     above="the map is above its references",
     below="the map is below its references",
-    effect="map − reference mean",
+    effect="map minus reference mean",
 )
 
 
@@ -36,18 +37,21 @@ class Reference:
         alternative: str = "greater",
         inference: str = "peak",
         cluster_p: float = 0.01,
+        window: int = 5,
         warp: "Warp | None" = None,
         spacing: Any = None,
         progress: bool = True,
         rng: Seed = None,
     ) -> None:
-        options = Options(ONE_MAP, method, inference, cluster_p, warp=warp, progress=progress)
+        options = Options(
+            ONE_MAP, method, inference, cluster_p, warp=warp, window=window, progress=progress
+        )
         maps = io.as_raster(reference, "maps", "reference")
         search = Search.over(maps, mask, alternative, spacing)
         rows, inside = search.check(maps, "reference"), search.mask.ravel()
         # A copy, so that a fitted reference outlives changes to the user's array.
         self._values = rows.copy() if inside.all() else rows.compress(inside, axis=1)
-        if len(rows) < 4:
+        if len(rows) < FEWEST:
             raise ValueError(f"too few reference maps: got {len(rows)}, need 4, or 19 for α = 0.05")
         varies = self._values.min(axis=0) < self._values.max(axis=0)
         if not varies.any():
@@ -59,7 +63,7 @@ class Reference:
         options.fit_warp(lambda: NormalScores(*given).fields(), self._search, rng)
         self._rule = options.rule((PooledScores if options.rule.ranks else NormalScores)(*given))
         self.aligned, self.method, self.inference = aligned, options.method, options.inference
-        self.cluster_p, self.warp = options.cluster_p, options.warp
+        self.cluster_p, self.window, self.warp = options.cluster_p, window, options.warp
 
     def test(self, observed: Any, *, alpha: float = 0.05) -> TestResult:
         """Test one map (*S,). Testing many needs a correction over maps as well."""
@@ -110,6 +114,7 @@ def significant_regions(
     alternative: str = "greater",
     inference: str = "peak",
     cluster_p: float = 0.01,
+    window: int = 5,
     warp: "Warp | None" = None,
     spacing: Any = None,
     progress: bool = True,
@@ -128,8 +133,12 @@ def significant_regions(
 
     `inference="cluster"` ranks the size of connected regions among the most extreme
     `cluster_p` of all pixels; with a warp, sizes are measured in the warped space.
+    `inference="scan"` ranks single pixels and windows `window` pixels wide together, and is
+    exact too. It finds wide signals in heavy-tailed maps, such as entropy. A marked cluster or
+    window holds some signal; its single pixels need not. `check_reference` says whether the
+    references can be trusted.
     """
     where: Any = {"aligned": aligned, "mask": mask, "alternative": alternative, "spacing": spacing}
     how: Any = {"method": method, "inference": inference, "cluster_p": cluster_p, "warp": warp}
-    fitted = Reference(reference, **where, **how, progress=progress, rng=rng)
+    fitted = Reference(reference, **where, **how, window=window, progress=progress, rng=rng)
     return fitted.test(observed, alpha=alpha)

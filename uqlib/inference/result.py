@@ -34,6 +34,9 @@ class TestResult:
     p-values are 1 and the other two NaN. `threshold` is on the statistic's scale: negative for
     "less", and for |statistic| if two-sided. With cluster inference it is the height that forms
     clusters, and a cluster is significant if it is larger than `size_threshold`.
+
+    A scan's `mask` is the union of its significant windows, `window` pixels wide, and of the
+    single pixels beyond `threshold`. `caveat` says in words what a cluster or window vouches for.
     """
 
     __test__ = False  # not a pytest class
@@ -53,6 +56,7 @@ class TestResult:
         pixel_sizes: Array | None = None,
     ) -> None:
         self._marks: Any = correction.marks if height is None else Cluster(height, pixel_sizes)
+        self.window, self.caveat = self._marks.window, self._marks.caveat
         statistic = correction.statistic if statistic is None else statistic
         self.question, self.null, self.notes = question, question.null, notes
         self.method, self.alpha, self.alternative = method, alpha, search.alternative
@@ -77,13 +81,27 @@ class TestResult:
 
     @property
     def above(self) -> Array:
-        """Significant pixels with a positive statistic. In `compare_models`, b is surer there."""
-        return self.mask & (self.statistic > 0)
+        """Significant pixels on the high side. In `compare_models`, b is surer there."""
+        sides = self._marks.sides(self.statistic[self.search_region])
+        return self.mask & self._search.spread(sides > 0, False)
 
     @property
     def below(self) -> Array:
         """The other significant pixels. In `compare_models`, a is surer there."""
         return self.mask & ~self.above
+
+    @property
+    def pixelwise(self) -> Array:
+        """Pixels that are significant on their own: all of `mask` for peaks, none for clusters."""
+        alone = np.broadcast_to(self._marks.alone, self._evidence.shape)
+        return self.mask & self._search.spread(alone, False)
+
+    @property
+    def window_centres(self) -> Array:
+        """The centres of a scan's significant windows, strongest first: (count, D) indices."""
+        scores = self._marks.centres
+        order = np.argsort(-scores, kind="stable")[: (scores > self._correction.threshold).sum()]
+        return np.argwhere(self.search_region)[order]
 
     @cached_property
     def cluster_labels(self) -> Array:
@@ -102,6 +120,7 @@ class TestResult:
                 "cluster": self.cluster_labels[self.mask],
                 "strength": self._search.oriented(self.statistic[self.mask]),
                 "effect": self.effect[self.mask],
+                "p_value": self.p_values[self.mask],
             }
         ).groupby("cluster")
         peaks = np.argwhere(self.mask)[pixels["strength"].idxmax().to_numpy(int)]
@@ -112,7 +131,7 @@ class TestResult:
             weights = self._marks.pixel_sizes[self.mask]
             table["warped_size"] = np.bincount(self.cluster_labels[self.mask], weights)[1:]
         table["peak"] = [tuple(peak) for peak in peaks.tolist()]
-        table["statistic"], table["p_value"] = self.statistic[at_peak], self.p_values[at_peak]
+        table["statistic"], table["p_value"] = self.statistic[at_peak], pixels["p_value"].min()
         table["mean_effect"] = pixels["effect"].mean()
         table["finding"] = np.where(self.above[at_peak], self.question.above, self.question.below)
         return table
@@ -132,14 +151,18 @@ class TestResult:
     def __repr__(self) -> str:
         question, correction = self.question, self._correction
         word = "Significant" if self.reject else "Nothing significant"
-        lines = [f"{word} at α = {self.alpha:g} (p = {self.p_value:.2g})."]
+        lines = [f"{word} at level {self.alpha:g} (p = {self.p_value:.2g})."]
         if correction.no_verdict:
             lines = [f"No verdict: {correction.no_verdict}."]
         for found, meaning in ((self.above, question.above), (self.below, question.below)):
             if found.any():
                 size = f"{question.effect} averages {self.effect[found].mean():+.2g}"
                 count = f"{found.sum():,} pixel{'s' * int(found.sum() > 1)}"
-                lines.append(f"Finding: {meaning} at {count}, where {size}.")
+                lines.append(
+                    f"Finding: {meaning} {'within' if self.caveat else 'at'} {count}, where {size}."
+                )
+        if self.reject and self.caveat:
+            lines.append(f"Meaning: {self.caveat}.")
         lines += [
             f"Null: {self.null}.",
             f"Method: {self.method}, {self.alternative}, {self._rule}.",

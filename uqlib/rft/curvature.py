@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._checks import Array, as_mask, per_axis
+from .._progress import shown
 from .geometry import Axes, corner, intrinsic_volumes, subsets, whole_cells
 from .smoothness import FOUR_LN_2, to_unit_length, varying
 
@@ -22,26 +23,30 @@ def lkc_from_fwhm(mask: Any, *, fwhm: Any, spacing: Any = 1.0) -> Array:
     return intrinsic_volumes(mask, spacing=resels * FOUR_LN_2**0.5)
 
 
-def lkc_from_residuals(fields: Any, *, mask: Any = None) -> Array:
+def lkc_from_residuals(fields: Any, *, mask: Any = None, progress: bool = True) -> Array:
     """L₀ … L_D from N null fields or residuals (N, *S), isotropic or not.
 
     Each pixel becomes the point in Rᴺ given by its normalised residuals, and the result is the
     intrinsic volumes of the triangulated lattice there (Taylor & Worsley 2007). It does not
     depend on the pixel spacing. Constant pixels are left out.
     """
-    return _in_pieces(*varying(fields, mask))
+    fields, mask = varying(fields, mask)
+    pieces = shown(list(_pieces(fields, mask, 1)), "curvatures", progress)
+    volumes = (sign * embedded_volumes(to_unit_length(f, m), m) for f, m, sign in pieces)
+    return np.sum(list(volumes), axis=0)
 
 
-def _in_pieces(fields: Array, mask: Array) -> Array:
+def _pieces(fields: Array, mask: Array, sign: int) -> Iterator[tuple[Array, Array, int]]:
     """Halve the region until it is small, using L(A ∪ B) = L(A) + L(B) − L(A ∩ B)."""
     if mask.size <= PIECE:
-        return embedded_volumes(to_unit_length(fields, mask), mask)
+        yield fields, mask, sign
+        return
     axis = int(np.argmax(mask.shape))
     middle = mask.shape[axis] // 2
     parts = slice(middle + 1), slice(middle, None), slice(middle, middle + 1)
-    indices = [(slice(None),) * axis + (part,) for part in parts]
-    first, second, shared = (_in_pieces(fields[:, *index], mask[index]) for index in indices)
-    return first + second - shared
+    for part, factor in zip(parts, (1, 1, -1), strict=True):
+        index = (slice(None),) * axis + (part,)
+        yield from _pieces(fields[:, *index], mask[index], sign * factor)
 
 
 def embedded_volumes(points: Array, mask: Array) -> Array:

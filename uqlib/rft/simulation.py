@@ -8,12 +8,21 @@ import numpy as np
 from scipy import ndimage
 
 from .._checks import Array, Seed, as_finite, check_count, per_axis
+from .._progress import shown
 
 FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
+WIDTH_STEP = 1.12  # between the widths that a varying FWHM is blended from
+REACH = 4  # of a kernel, in standard deviations
 
 
 def simulate(
-    n: int, shape: Sequence[int], *, fwhm: Any, spacing: Any = 1.0, rng: Seed = None
+    n: int,
+    shape: Sequence[int],
+    *,
+    fwhm: Any,
+    spacing: Any = 1.0,
+    progress: bool = True,
+    rng: Seed = None,
 ) -> Array:
     """`n` fields (n, *shape): white noise smoothed by a Gaussian kernel of width `fwhm`.
 
@@ -25,14 +34,14 @@ def simulate(
     sigma_per_fwhm = 1 / (FWHM_PER_SIGMA * per_axis(spacing, len(shape), "spacing"))
     fwhm = as_finite(fwhm, "fwhm")
     if fwhm.shape == shape and fwhm.min() > 0:
-        # Smooth one noise at widths 12% apart, and blend the two nearest at each pixel.
-        steps = np.log(fwhm / fwhm.min()) / math.log(1.12)
-        widths = [fwhm.min() * 1.12**step for step in range(math.ceil(steps.max()) + 1)]
+        # Smooth one noise at a ladder of widths, and blend the two nearest at each pixel.
+        steps = np.log(fwhm / fwhm.min()) / math.log(WIDTH_STEP)
+        widths = [fwhm.min() * WIDTH_STEP**step for step in range(math.ceil(steps.max()) + 1)]
         blends = [np.clip(1 - np.abs(steps - step), 0, 1) for step in range(len(widths))]
     else:
         widths, blends = [per_axis(fwhm, len(shape), "fwhm")], [np.ones(shape)]
 
-    reaches = np.ceil(4 * widths[-1] * sigma_per_fwhm).astype(int)
+    reaches = np.ceil(REACH * widths[-1] * sigma_per_fwhm).astype(int)
     kernels = [
         [_kernel(*pair) for pair in zip(width * sigma_per_fwhm, reaches, strict=True)]
         for width in widths
@@ -43,7 +52,7 @@ def simulate(
         variance = variance + 2 * overlap * blends[level - 1] * blends[level]
 
     rng, fields = np.random.default_rng(rng), np.zeros((n, *shape))
-    for field in fields:
+    for field in shown(fields, "simulating", progress):
         noise = rng.standard_normal(tuple(shape + 2 * reaches))
         for blend, by_axis in zip(blends, kernels, strict=True):
             smooth = noise
@@ -60,7 +69,9 @@ def _kernel(sigma: float, reach: int) -> Array:
     return kernel / np.linalg.norm(kernel)
 
 
-def simulate_deformed(n: int, coordinates: Any, *, fwhm: float, rng: Seed = None) -> Array:
+def simulate_deformed(
+    n: int, coordinates: Any, *, fwhm: float, progress: bool = True, rng: Seed = None
+) -> Array:
     """`n` isotropic fields read at `coordinates` (D, *S), in pixels: (n, *S).
 
     They are rough where the coordinates run fast and smooth where they run slowly.
@@ -69,8 +80,11 @@ def simulate_deformed(n: int, coordinates: Any, *, fwhm: float, rng: Seed = None
     if len(coordinates) != coordinates.ndim - 1:
         raise ValueError(f"coordinates must have shape (D, *S), got {coordinates.shape}")
     inside = np.stack([axis - axis.min() + 4 for axis in coordinates])  # room for the splines
-    fields = simulate(n, [int(axis.max()) + 6 for axis in inside], fwhm=fwhm, rng=rng)
-    return np.stack([ndimage.map_coordinates(field, inside, mode="mirror") for field in fields])
+    fields = simulate(
+        n, [int(axis.max()) + 6 for axis in inside], fwhm=fwhm, progress=progress, rng=rng
+    )
+    each = shown(fields, "deforming", progress)
+    return np.stack([ndimage.map_coordinates(field, inside, mode="mirror") for field in each])
 
 
 def example_deformation(shape: Sequence[int], *, strength: float = 0.55) -> Array:

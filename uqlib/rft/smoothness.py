@@ -5,14 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import Array, as_array, as_mask, per_axis
+from .._checks import Array, as_array, as_mask, per_axis, warn
+from .._progress import shown
 from .geometry import corner
 
 FOUR_LN_2 = 4 * math.log(2)  # the variance of a unit field's derivative, times FWHM²
+ROUNDING = 16  # values this many machine epsilons apart differ by rounding error alone
+LARGEST = 1e100  # beyond it and its inverse, sums of squares leave the range of float64
+PIXELS = float("1")  # the default spacing: told from a user's 1.0 by its identity
 
 
 def varying(fields: Any, mask: Any) -> tuple[Array, Array]:
-    """The checked fields (N, *S), and the mask without its constant pixels."""
+    """The checked fields (N, *S), and the mask without pixels that are constant up to rounding."""
     fields = as_array(fields, "fields")
     if not 2 <= fields.ndim <= 4 or len(fields) < 4:
         raise ValueError(f"fields must have shape (N, *S) with N ≥ 4, got {fields.shape}")
@@ -21,9 +25,31 @@ def varying(fields: Any, mask: Any) -> tuple[Array, Array]:
     if (bad := mask & ~(np.isfinite(lowest) & np.isfinite(highest))).any():
         pixel = tuple(np.argwhere(bad)[0].tolist())
         raise ValueError(f"fields must be finite, got NaN or infinity at pixel {pixel}")
-    if not (mask := mask & (highest > lowest)).any():
+    low, high = (np.where(mask, end, 0).astype(float) for end in (lowest, highest))
+    size, spread = np.maximum(-low, high), high - low
+    if not (mask := spread > _rounding_error(size, spread, fields.dtype)).any():
         raise ValueError("fields must vary at some pixel inside the mask")
-    return fields, mask
+    return fields if 1 / LARGEST < size.max() < LARGEST else fields / size.max(), mask
+
+
+def _rounding_error(size: Array, spread: Array, dtype: Any) -> Any:
+    if dtype.kind != "f":
+        return 0
+    with np.errstate(over="ignore"):
+        single = (size.astype(np.float32) == size).all()  # also if widened after the fact
+    own = max(ROUNDING * np.finfo(np.float32 if single else float).eps, np.finfo(dtype).eps)
+    # Residuals of constants lie around 0, where only the other pixels give a scale.
+    return np.maximum(own * size, ROUNDING * np.finfo(float).eps * spread.max())
+
+
+def _spacing(fields: Any, spacing: Any, ndim: int) -> Array:
+    """The spacing by axis. Pixels are the default, which a file's own spacing makes ambiguous."""
+    if spacing is PIXELS and (own := getattr(fields, "spacing", None)) and set(own) != {1}:
+        warn(
+            f"the fields' pixels measure {own}, but the answer is in pixels. Pass "
+            "spacing=fields.spacing for their units, or spacing=1 for pixels."
+        )
+    return per_axis(spacing, ndim, "spacing")
 
 
 def to_unit_length(fields: Array, mask: Array) -> Array:
@@ -51,28 +77,36 @@ def _steps(residuals: Array, mask: Array, axis: int) -> tuple[Array, Array, Any,
     return (residuals[:, *far] - residuals[:, *near]) * inside, inside, near, far
 
 
-def estimate_fwhm(fields: Any, *, mask: Any = None, spacing: Any = 1.0) -> Array:
-    """The FWHM along each axis, (D,), from N null fields or residuals (N, *S)."""
+def estimate_fwhm(
+    fields: Any, *, mask: Any = None, spacing: Any = PIXELS, progress: bool = True
+) -> Array:
+    """The FWHM along each axis, (D,), from N null fields or residuals (N, *S).
+
+    It is in the units of `spacing`: pixels by default, also for a `Raster`, which then warns.
+    """
     residuals, mask = unit_residuals(fields, mask)
-    steps = (_steps(residuals, mask, axis)[:2] for axis in range(mask.ndim))
+    axes = shown(range(mask.ndim), "smoothness", progress)
+    steps = (_steps(residuals, mask, axis)[:2] for axis in axes)
     with np.errstate(invalid="ignore", divide="ignore"):  # an axis without neighbours gives NaN
         squares = np.array([np.square(step).sum() / inside.sum() for step, inside in steps])
         pixels = np.sqrt(FOUR_LN_2 / _roughness(squares, len(residuals)))
-    return pixels * per_axis(spacing, mask.ndim, "spacing")
+    return pixels * _spacing(fields, spacing, mask.ndim)
 
 
-def local_metric(fields: Any, *, mask: Any = None, spacing: Any = 1.0) -> Array:
+def local_metric(
+    fields: Any, *, mask: Any = None, spacing: Any = PIXELS, progress: bool = True
+) -> Array:
     """Λ(s), the covariance of the standardised fields' gradient, (*S, D, D).
 
     It is NaN outside the mask, and where a pixel lacks a neighbour along some axis.
     """
-    fields, mask = varying(fields, mask)
-    spacing = per_axis(spacing, mask.ndim, "spacing")
+    values, mask = varying(fields, mask)
+    spacing = _spacing(fields, spacing, mask.ndim)
     # All gradients at once would fill the memory, so take slabs, with one more row on either side.
     rows, slabs = max(8, len(mask) // 16), []
-    for start in range(0, len(mask), rows):
+    for start in shown(range(0, len(mask), rows), "smoothness", progress):
         wider = slice(max(start - 1, 0), start + rows + 1)
-        metric = _metric(to_unit_length(fields[:, wider], mask[wider]), mask[wider], spacing)
+        metric = _metric(to_unit_length(values[:, wider], mask[wider]), mask[wider], spacing)
         slabs.append(metric[start - wider.start :][:rows])
     return np.concatenate(slabs)
 
@@ -94,15 +128,17 @@ def _metric(residuals: Array, mask: Array, spacing: Array) -> Array:
         return gram * scale[..., :, None] * scale[..., None, :]
 
 
-def local_fwhm(fields: Any, *, mask: Any = None, spacing: Any = 1.0) -> Array:
+def local_fwhm(
+    fields: Any, *, mask: Any = None, spacing: Any = PIXELS, progress: bool = True
+) -> Array:
     """The FWHM at each pixel, √(4 ln 2) · det Λ(s)^(−1/2D), (*S,); see `local_metric`."""
-    metric = local_metric(fields, mask=mask, spacing=spacing)
+    metric = local_metric(fields, mask=mask, spacing=spacing, progress=progress)
     with np.errstate(invalid="ignore", divide="ignore"):
         return math.sqrt(FOUR_LN_2) * np.linalg.det(metric) ** (-0.5 / metric.shape[-1])
 
 
-def fwhm_variation(fields: Any, *, mask: Any = None) -> float:
+def fwhm_variation(fields: Any, *, mask: Any = None, progress: bool = True) -> float:
     """Standard deviation over mean of `local_fwhm`: sampling noise alone for isotropic fields."""
-    fwhm = local_fwhm(fields, mask=mask)
+    fwhm = local_fwhm(fields, mask=mask, spacing=1, progress=progress)
     fwhm = fwhm[np.isfinite(fwhm)]
     return float(fwhm.std() / fwhm.mean())

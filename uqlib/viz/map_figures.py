@@ -8,6 +8,8 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba
+from matplotlib.patches import Patch, Rectangle
+from matplotlib.patheffects import withStroke
 
 from .. import io
 from .._checks import Array, as_array
@@ -42,17 +44,37 @@ def plot_maps(
     return row
 
 
-def _outline(ax: Any, region: Array, color: str, label: str) -> None:
-    """Tint the region's pixels, and trace their edges."""
-    ax.imshow(region[..., None] * np.array(to_rgba(color, 0.3)), interpolation="nearest")
+def _outline(ax: Any, region: Array, color: str, tinted: Array | None = None) -> Any:
+    """Trace the edges of the region's pixels, and tint them or else the `tinted` ones."""
+    tint = (region if tinted is None else tinted)[..., None] * np.float32(to_rgba(color, 0.3))
+    ax.imshow(tint, interpolation="nearest")
     padded, edges = np.pad(region, 1), []
     for row, col in np.argwhere(padded[1:] != padded[:-1]):
         edges.append([(col - 1.5, row - 0.5), (col - 0.5, row - 0.5)])
     for row, col in np.argwhere(padded[:, 1:] != padded[:, :-1]):
         edges.append([(col - 0.5, row - 1.5), (col - 0.5, row - 0.5)])
-    for shade, width, name in (("black", 2.8, ""), (color, 1.5, label)):
-        lines = LineCollection(edges, colors=shade, linewidths=width, label=name, capstyle="round")
+    for shade, width in (("black", 2.8), (color, 1.5)):
+        lines = LineCollection(edges, colors=shade, linewidths=width, capstyle="round")
         ax.add_collection(lines, autolim=False)
+    return lines
+
+
+def _window(ax: Any, result: "TestResult", view: Callable[[Array], Array]) -> dict[str, Any]:
+    """Draw the strongest window whose centre is on show, and name what a scan's marks mean."""
+    keys, width = {}, result.window or 0
+    order = np.full(result.mask.shape, np.inf)
+    order[tuple(result.window_centres.T)] = np.arange(len(result.window_centres))
+    if np.isfinite(order := view(order)).any():
+        row, col = np.unravel_index(order.argmin(), order.shape)
+        box = Rectangle(
+            (col - width / 2, row - width / 2), width, width, fill=False, ls="--", zorder=3
+        )
+        box.set(edgecolor="black", path_effects=[withStroke(linewidth=3, foreground="white")])
+        keys["one window: the signal may be anywhere in it"] = ax.add_patch(box)
+    if view(result.pixelwise).any():
+        color = ABOVE if result.above.any() else BELOW
+        keys["tinted: significant as single pixels"] = Patch(color=color, alpha=0.3)
+    return keys
 
 
 def _slicer(result: "TestResult", index: int | None) -> tuple[Callable[[Array], Array], str]:
@@ -74,7 +96,12 @@ def _plot_line(ax: Any, result: "TestResult") -> None:
     ax.plot(result.statistic, color="black", label="statistic")
     for sign in (1, -1) if result.alternative == "two-sided" else (1,):
         ax.axhline(sign * result.threshold, color=BELOW, ls="--", label="threshold" * (sign > 0))
-    ax.plot(np.where(result.mask, result.statistic, np.nan), "o", color=ABOVE, label="significant")
+    marked = result.pixelwise if result.window else result.mask
+    ax.plot(np.where(marked, result.statistic, np.nan), "o", color=ABOVE, label="significant")
+    if len(result.window_centres):
+        band = {"color": ABOVE, "alpha": 0.2, "transform": ax.get_xaxis_transform()}
+        pixels = np.arange(len(result.mask))
+        ax.fill_between(pixels, 0, 1, result.mask, label="windows that hold signal", **band)
     ax.set(xlabel="pixel", ylabel="statistic")
     ax.legend(fontsize=8)
 
@@ -84,11 +111,14 @@ def plot_result(
 ) -> Any:
     """The statistic, or `image`, with the significant region outlined.
 
+    A scan vouches for windows, so one is drawn, and only pixels that pass alone are tinted.
     A volume shows slice `index` of its first axis: by default the one with most of the region.
     """
     ax, (view, where) = make_axes(ax, 1, 1, (4, 3.2))[0, 0], _slicer(result, index)
     found, is_top = f"{result.mask.sum():,} pixels", result.method == "top-5%"
     title = f"{result.method}{' test' * (not is_top)}: {found if result.reject else 'nothing'}"
+    if result.window:
+        title = f"scan: {f'signal within {found}' if result.reject else 'nothing'}"
     if result.mask.ndim == 1:
         _plot_line(ax, result)
         ax.set_title(title)
@@ -105,11 +135,17 @@ def plot_result(
         (result.above, ABOVE, result.question.above),
         (result.below, BELOW, result.question.below),
     )
+    keys = {}
     for region, color, meaning in [(result.mask, TOP, "top 5%")] if is_top else sides:
         if region.any():
-            _outline(ax, view(region), color, meaning)
-    if result.reject:
-        ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), fontsize=8, frameon=False)
+            tinted = view(region & result.pixelwise) if result.window else None
+            keys[meaning] = _outline(ax, view(region), color, tinted)
+    keys |= _window(ax, result, view) if result.window else {}
+    if keys:
+        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0)}
+        legend = ax.legend(keys.values(), ["key"] * len(keys), fontsize=8, frameon=False, **place)
+        for text, name in zip(legend.get_texts(), keys, strict=True):
+            text.set(text=name, parse_math=False)  # as a label, "_name" would be dropped
     return ax
 
 
@@ -136,7 +172,7 @@ def plot_regions(
     _colorbar(row[0], show(row[0], view(raw), "raw map", cmap="magma", vmax=vmax), label)
     plot_result(result, image=background, index=index, ax=row[1])
     show(row[2], view(background), "top 5% of the raw map")
-    _outline(row[2], view(raw > np.nanquantile(raw, 0.95)), TOP, "top 5%")
+    _outline(row[2], view(raw > np.nanquantile(raw, 0.95)), TOP)
     return row
 
 
