@@ -1,6 +1,7 @@
 """Figures 1 to 4 of Nussbaum et al. (2022). Each draws on `axes`, or makes them, and returns them.
 
-Volumes show their middle slice. With your own axes, add `class_legend` yourself.
+Flows are drawn over the model's image in grey, and volumes show their middle slice. With your own
+axes, add `class_legend` yourself.
 """
 
 from collections.abc import Mapping, Sequence
@@ -33,6 +34,10 @@ def _finish(grid: Array, given: Any, model: FactorModel) -> Array:
     return grid[0] if len(grid) == 1 else grid
 
 
+def _over_image(flows: Array, model: FactorModel, **options: Any) -> Array:
+    return flow_picture(flows, model.colors, image=model.image, **options)
+
+
 def plot_overview(model: FactorModel, *, axes: Any = None) -> Array:
     """Figures 1 (top) and 2: image and labels if the model has them, mean, full flows, entropy."""
     pictures, ndim = {}, len(model.shape)
@@ -42,7 +47,7 @@ def plot_overview(model: FactorModel, *, axes: Any = None) -> Array:
         title = "labels" if model.labels.ndim == ndim else f"labels, {len(model.labels)} raters"
         pictures[title] = raters_picture(model.labels, model.shape, model.colors)
     pictures["mean prediction"] = label_picture(model.predict(), model.colors)
-    pictures["full flows"] = flow_picture(full_flow_probabilities(model), model.colors)
+    pictures["full flows"] = _over_image(full_flow_probabilities(model), model)
     grid = make_axes(axes, 1, len(pictures) + 1)
     for ax, (title, picture) in zip(grid[0], pictures.items(), strict=False):
         show(ax, plane(picture, ndim), title)
@@ -57,7 +62,7 @@ def plot_factor_flows(*models: FactorModel, axes: Any = None) -> Array:
     grid = make_axes(axes, len(models), max(model.rank for model in models), (1.2, 1.4))
     for row, model in zip(grid, models, strict=True):
         for j, flows in enumerate(np.moveaxis(flow_probabilities(model), -1, 0)):
-            picture = plane(flow_picture(flows, model.colors), len(model.shape))
+            picture = plane(_over_image(flows, model), len(model.shape))
             show(row[j], picture, f"z[{j}]: {np.abs(flows).sum():.0f}")
         row[0].set_ylabel(model.rotation_name, parse_math=False)
     return _finish(grid, axes, models[0])
@@ -100,7 +105,7 @@ def plot_sweeps(
     for column, side, sign in ((0, "negative", "<"), (-1, "positive", ">")):
         flows = flow_probabilities(model, side=side)
         for ax, j in zip(grid[:, column], factors, strict=True):
-            picture = flow_picture(flows[..., j], model.colors, full_at=ONE_SIDED_FULL_AT)
+            picture = _over_image(flows[..., j], model, full_at=ONE_SIDED_FULL_AT)
             show(ax, plane(picture, ndim), f"gains for z {sign} 0")
     for row, j in zip(grid, factors, strict=True):
         for ax, value in zip(row[1:-1], values, strict=True):

@@ -28,7 +28,7 @@ class LiveFigure(widgets.VBox):
             control.description = control.description or name
             control.observe(self._refresh, "value")
         row = widgets.HBox(list(controls.values()), layout={"flex_flow": "row wrap"})
-        super().__init__([row, self.picture, self.message])
+        super().__init__([row, self.message, self.picture])
         self._refresh(None)
 
     def _refresh(self, change: Any) -> None:
@@ -38,9 +38,11 @@ class LiveFigure(widgets.VBox):
             file = io.BytesIO()
             self.figure.savefig(file, format="png", pil_kwargs={"compress_level": 1})
             self.picture.value, self.message.value = file.getvalue(), ""
+            self.picture.layout.visibility = None
         except Exception as error:
             if change is None:  # the first drawing runs in the cell, where errors can be seen
                 raise
+            self.picture.layout.visibility = "hidden"  # it shows other settings
             self.message.value = error_html(error)
 
     def __repr__(self) -> str:

@@ -11,6 +11,8 @@ from .._checks import Array, as_array
 from ..factors import _inputs
 
 ONE_SIDED_FULL_AT = 0.16  # the whole colour goes to pixels that have changed by |z| = 1
+GROUND_GREYS = (70, 215)  # short of black and white, which may be the colours of classes
+LIGHT_GROUND = "#d7d7d7"
 
 
 def rgb(colors: Sequence[str]) -> Array:
@@ -23,14 +25,25 @@ def label_picture(labels: Any, colors: Sequence[str]) -> Array:
     return table[np.where((labels >= 0) & (labels < len(colors)), labels, -1)]
 
 
-def flow_picture(flows: Any, colors: Sequence[str], *, full_at: float = 0.5) -> Array:
+def flow_picture(
+    flows: Any, colors: Sequence[str], *, image: Any = "black", full_at: float = 0.5
+) -> Array:
     """Flows (*S, C) as a mix of the colours of the classes that gain, (*S, 3).
 
-    Black means no flow, and a flow of `full_at` gives the whole colour.
+    A flow of `full_at` gives the whole colour, and where nothing flows `image` shows through.
+    It is an image (*S,) or (*S, bands), drawn in grey; None, for a light ground; or a colour.
     """
     gains = as_array(flows, "flows").clip(0)
     weights = gains / np.maximum(gains.sum(axis=-1, keepdims=True), full_at)
-    return (weights @ rgb(colors)).round().astype(np.uint8)
+    ground = (1 - weights.sum(axis=-1, keepdims=True)) * _ground(image, gains.shape[:-1])
+    return (weights @ rgb(colors) + ground).round().astype(np.uint8)
+
+
+def _ground(image: Any, shape: tuple[int, ...]) -> Array:
+    if image is None or isinstance(image, str):
+        return rgb([image or LIGHT_GROUND])[0]
+    brightness = image_picture(as_array(image, "image"), shape).mean(axis=-1, keepdims=True)
+    return np.interp(brightness, (0, 255), GROUND_GREYS)
 
 
 def image_picture(image: Array | None, shape: tuple[int, ...]) -> Array:
