@@ -1,4 +1,4 @@
-"""Re-execute the notebooks and write HTML to build/html: `python notebooks/run.py [01 02 ...]`.
+"""Re-execute the notebooks and write HTML to build/html: `python notebooks/run.py [1 05 ...]`.
 
 With --update, the new outputs also replace those stored in the notebooks.
 """
@@ -21,6 +21,18 @@ FOLDED_SOLUTIONS = """{% extends "lab/index.html.j2" %}
 {% else %}{{ super() }}{% endif %}{% endblock %}"""
 
 
+def choose(wanted: list[str]) -> list[Path]:
+    """The lessons named by number, by path or by the start of a name; all if none is named."""
+    lessons, chosen = sorted(HERE.glob("*.ipynb")), set()
+    for word in wanted or [""]:
+        prefix = f"{int(word):02}_" if word.isdecimal() else Path(word).name
+        if not (found := [path for path in lessons if path.name.startswith(prefix)]):
+            names = ", ".join(path.stem for path in lessons)
+            raise ValueError(f"no lesson matches {word!r}; there are {names}")
+        chosen.update(found)
+    return sorted(chosen)
+
+
 def execute(path: Path) -> nbformat.NotebookNode:
     notebook = nbformat.read(path, 4)
     options = {"store_widget_state": False, "record_timing": False, "coalesce_streams": True}
@@ -33,24 +45,27 @@ def execute(path: Path) -> nbformat.NotebookNode:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("prefixes", nargs="*", default=[""])
+    parser.add_argument("lessons", nargs="*", help="numbers or names; by default all")
     parser.add_argument("--update", action="store_true")
     arguments = parser.parse_args()
+    try:
+        lessons = choose(arguments.lessons)
+    except ValueError as error:
+        parser.error(str(error))
     os.environ["UQLIB_PROGRESS"] = "0"  # whether a bar appears depends on the machine's speed
     folder = HERE.parent / "build" / "html"
     folder.mkdir(parents=True, exist_ok=True)
     loader = DictLoader({"folded.html.j2": FOLDED_SOLUTIONS})
     exporter = HTMLExporter(extra_loaders=[loader], template_file="folded.html.j2")
-    for path in sorted(HERE.glob("*.ipynb")):
-        if path.name.startswith(tuple(arguments.prefixes)):
-            start = time.perf_counter()
-            notebook = execute(path)
-            print(f"{path.name}: {time.perf_counter() - start:.0f} s", flush=True)
-            if arguments.update:
-                nbformat.write(notebook, path)
-            page = exporter.from_notebook_node(notebook, {"metadata": {"name": path.stem}})[0]
-            page = page.replace('.ipynb"', '.html"').replace('href="../', 'href="../../')
-            (folder / f"{path.stem}.html").write_text(page, "utf-8")
+    for path in lessons:
+        start = time.perf_counter()
+        notebook = execute(path)
+        print(f"{path.name}: {time.perf_counter() - start:.0f} s", flush=True)
+        if arguments.update:
+            nbformat.write(notebook, path)
+        page = exporter.from_notebook_node(notebook, {"metadata": {"name": path.stem}})[0]
+        page = page.replace('.ipynb"', '.html"').replace('href="../', 'href="../../')
+        (folder / f"{path.stem}.html").write_text(page, "utf-8")
     print(f"The HTML is in {folder}")
 
 

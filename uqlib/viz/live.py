@@ -24,20 +24,26 @@ class LiveFigure(widgets.VBox):
         self.figure = Figure(figsize, dpi=90, layout="constrained")
         self.picture, self.message = widgets.Image(format="png"), widgets.HTML()
         self.picture.layout.width = f"{90 * figsize[0]:.0f}px"
+        self.picture.layout.max_width = "100%"
         for name, control in controls.items():
             control.description = control.description or name
+            control.style.description_width = "initial"  # or long names are cut short
             control.observe(self._refresh, "value")
         row = widgets.HBox(list(controls.values()), layout={"flex_flow": "row wrap"})
         super().__init__([row, self.message, self.picture])
         self._refresh(None)
 
+    def frame(self, **values: Any) -> bytes:
+        """The figure as PNG, with these values in place of the controls' own."""
+        self.figure.clear()
+        self.draw(self.figure, **{name: c.value for name, c in self.controls.items()} | values)
+        file = io.BytesIO()
+        self.figure.savefig(file, format="png", pil_kwargs={"compress_level": 1})
+        return file.getvalue()
+
     def _refresh(self, change: Any) -> None:
         try:
-            self.figure.clear()
-            self.draw(self.figure, **{name: c.value for name, c in self.controls.items()})
-            file = io.BytesIO()
-            self.figure.savefig(file, format="png", pil_kwargs={"compress_level": 1})
-            self.picture.value, self.message.value = file.getvalue(), ""
+            self.picture.value, self.message.value = self.frame(), ""
             self.picture.layout.visibility = None
         except Exception as error:
             if change is None:  # the first drawing runs in the cell, where errors can be seen
