@@ -11,7 +11,7 @@ from pathlib import Path
 import nbformat
 
 ROOT = Path(__file__).resolve().parents[1]
-LINK_TO_PAGE = re.compile(r"\]\(\.\./")
+LINK_UPWARDS = re.compile(r"\]\(\.\./([^)#]+)")
 
 
 def without_solutions(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:
@@ -20,7 +20,7 @@ def without_solutions(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:
         if "solution" in cell.metadata.get("tags", []):
             notebook.cells[index] = nbformat.v4.new_code_cell("# Your answer", id=cell.id)
         elif cell.cell_type == "markdown":
-            cell.source = LINK_TO_PAGE.sub("](", cell.source)
+            cell.source = LINK_UPWARDS.sub(r"](\1", cell.source)
     return notebook
 
 
@@ -31,9 +31,10 @@ def main() -> None:
     if folder.resolve() in (ROOT, ROOT / "notebooks"):
         parser.error(f"{folder} holds the course itself; choose another folder")
     shutil.copytree(ROOT / "docs", folder / "docs", dirs_exist_ok=True)
-    (folder / "data").mkdir(exist_ok=True)
-    shutil.copy(ROOT / "data" / "README.md", folder / "data")
     for lesson in sorted(ROOT.glob("notebooks/*.ipynb")):
+        for linked in LINK_UPWARDS.findall(lesson.read_text("utf-8")):
+            (folder / linked).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / linked, folder / linked)
         nbformat.write(without_solutions(nbformat.read(lesson, 4)), folder / lesson.name)
     print(f"The handouts are in {folder}")
 

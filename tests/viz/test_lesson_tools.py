@@ -19,7 +19,7 @@ FLOWS = [[0, 0, 0], [0, 0, 0], [-0.25, 0.25, 0], [-0.5, 0, 0.5]]
 )
 def test_flows_cover_the_grey_image_by_their_size(image):
     picture = uq.viz.flow_picture(FLOWS, COLORS, image=image)
-    assert picture.tolist() == [[70] * 3, [215] * 3, [162, 35, 35], [0, 0, 255]]
+    assert picture.tolist() == [[145] * 3, [235] * 3, [200, 72, 72], [0, 0, 255]]
 
 
 def test_flows_refuse_an_image_of_another_shape():

@@ -11,7 +11,7 @@ from .._checks import Array, as_array
 from ..factors import _inputs
 
 ONE_SIDED_FULL_AT = 0.16  # the whole colour goes to pixels that have changed by |z| = 1
-GROUND_GREYS = (70, 215)  # short of black and white, which may be the colours of classes
+GROUND_GREYS = (145, 235)  # lighter than most class colours, and short of white, which may be one
 LIGHT_GROUND = "#d7d7d7"
 
 

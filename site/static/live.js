@@ -1,0 +1,35 @@
+// Gives each recorded figure its controls. The frames are numbered with the last control fastest.
+for (const figure of document.querySelectorAll(".live")) {
+  const controls = JSON.parse(figure.dataset.controls ?? "[]");
+  const picture = figure.querySelector("img");
+  const url = (frame) => `${figure.dataset.frames}-${frame}.webp`;
+
+  const sliders = controls.map(({ name, labels, start }) => {
+    const slider = document.createElement("input");
+    Object.assign(slider, { type: "range", min: 0, max: labels.length - 1, value: start });
+    const label = document.createElement("label");
+    label.append(name, slider, document.createElement("span"));
+    picture.before(label);
+    return slider;
+  });
+
+  const show = () => {
+    let frame = 0;
+    controls.forEach(({ labels }, index) => {
+      const slider = sliders[index];
+      slider.nextSibling.textContent = slider.ariaValueText = labels[slider.valueAsNumber];
+      frame = frame * labels.length + slider.valueAsNumber;
+    });
+    picture.src = url(frame);
+  };
+
+  // Fetch the frames when the reader comes near, so that a drag does not wait for them.
+  const preload = () => {
+    const count = controls.reduce((product, { labels }) => product * labels.length, 1);
+    for (let frame = 0; frame < count; frame++) new Image().src = url(frame);
+  };
+
+  figure.addEventListener("input", show);
+  figure.addEventListener("pointerenter", preload, { once: true });
+  show();
+}

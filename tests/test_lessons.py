@@ -1,0 +1,258 @@
+"""The course's conventions, and its scripts. Running the lessons themselves is nbval's job."""
+
+import ast
+import builtins
+import re
+import subprocess
+import symtable
+import sys
+from pathlib import Path
+
+import ipywidgets
+import nbformat
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from scipy.stats import norm
+
+import uqlib as uq
+from notebooks import recorder, run
+
+ROOT = Path(__file__).parents[1]
+LESSONS = sorted(ROOT.glob("notebooks/*.ipynb"))
+COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+
+@pytest.fixture(params=LESSONS, ids=lambda path: path.stem)
+def lesson(request):
+    return nbformat.read(request.param, 4)
+
+
+def of_type(notebook, kind):
+    return [cell for cell in notebook.cells if cell.cell_type == kind]
+
+
+def is_solution(cell):
+    return "solution" in cell.metadata.get("tags", [])
+
+
+def test_a_lesson_holds_one_clean_run(lesson):
+    cells = of_type(lesson, "code")
+    assert "widgets" not in lesson.metadata
+    assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
+    for cell in cells:
+        assert "nbval" not in f"{cell.source} {cell.metadata}".lower()
+        for output in cell.outputs:
+            assert output.output_type != "error" and output.get("name") != "stderr"
+            assert run.WIDGET not in output.get("data", {})
+
+
+def test_every_exercise_has_a_solution_that_gives_nothing_away(lesson):
+    solutions = [index for index, cell in enumerate(lesson.cells) if is_solution(cell)]
+    text = "\n".join(cell.source for cell in of_type(lesson, "markdown"))
+    asked = re.findall(r"^\*\*(\d+)\.\*\*", text.partition("## Exercises")[2], re.MULTILINE)
+    assert asked == [str(number + 1) for number in range(len(solutions))]
+    assert len(solutions) >= 2 or text.startswith("# 00")
+    for number, index in enumerate(solutions, 1):
+        cell = lesson.cells[index]
+        assert f"**{number}.**" in lesson.cells[index - 1].source
+        assert cell.metadata == {"tags": ["solution"], "jupyter": {"source_hidden": True}}
+        assert cell.source.splitlines()[0] == f"# Solution {number}"
+        (output,) = cell.outputs
+        assert output.data["text/html"].startswith("<details>")
+        assert not re.search(r"\b(True|False)\b", output.data["text/plain"])
+
+
+def test_headings_and_links_are_in_order(lesson):
+    text = "\n".join(cell.source for cell in of_type(lesson, "markdown"))
+    text = re.sub(r"```.*?```", "", text, flags=re.DOTALL)
+    levels = [len(marks) for marks in re.findall(r"^(#+) ", text, re.MULTILINE)]
+    assert re.match(r"# \d\d · ", text) and levels.count(1) == 1 and max(np.diff(levels)) <= 1
+    assert text.startswith("# 00") or ("## Remember" in text and "**Limits.**" in text)
+    for target in re.findall(r"\]\((?!http|#)([^)#]+\.\w+)[)#]", text):
+        assert (ROOT / "notebooks" / target).exists(), target
+
+
+def test_every_widget_is_one_that_ci_drives_and_the_book_shows(lesson):
+    recorded = recorder.widget_cells(lesson)
+    for cell in of_type(lesson, "code"):
+        assert not re.search(r"\binteract(ive)?\(", cell.source)
+        if "live_figure(" in cell.source:
+            assert cell.execution_count in recorded, "it must be the cell's last expression"
+
+
+def test_flows_are_not_drawn_on_black(lesson):
+    for cell in of_type(lesson, "code"):
+        for node in ast.walk(ast.parse(cell.source)):
+            if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("flow_picture"):
+                assert "image" in [keyword.arg for keyword in node.keywords], ast.unparse(node)
+
+
+def globals_read(node):
+    """The module's names that a function, class or comprehension reads."""
+    tables, found = [symtable.symtable(ast.unparse(node), "cell", "exec")], set()
+    while tables:
+        table = tables.pop()
+        found |= {s.get_name() for s in table.get_symbols() if s.is_global() and s.is_referenced()}
+        tables += table.get_children()
+    return found
+
+
+def names_of(source):
+    """A cell's bindings, each with the names it reads when called, and its needs."""
+    bound, needed = {}, set()
+
+    def visit(node):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            bound[node.name] = globals_read(node)
+        elif isinstance(node, (ast.Lambda, *COMPREHENSIONS)):
+            needed.update(globals_read(node) - set(bound))
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            bound[node.id] = set()
+        elif isinstance(node, ast.Name):
+            needed.update({node.id} - set(bound))
+        elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+            needed.update({node.target.id} - set(bound))
+            visit(node.value)
+            visit(node.target)
+        else:  # the right-hand side first, as Python does
+            first = [getattr(node, name, None) for name in ("value", "iter")]
+            for child in sorted(ast.iter_child_nodes(node), key=lambda child: child not in first):
+                visit(child)
+
+    visit(ast.parse(source))
+    return bound, needed | (set().union(*bound.values()) - set(bound))
+
+
+def clashes(sources):
+    """Names that several cells bind, although another cell or a widget relies on one of them."""
+    cells = [names_of(source) for source in sources]
+    shared = set().union(*(needed for _, needed in cells))
+    for source, (bound, _) in zip(sources, cells, strict=True):
+        shared |= set(re.findall(r"live_figure\(\s*(\w+)", source)) & set(bound)
+    for _ in cells:  # a shared function shares whatever it reads
+        shared |= {n for bound, _ in cells for name in shared & set(bound) for n in bound[name]}
+    return {name for name in shared if sum(name in bound for bound, _ in cells) > 1}
+
+
+@pytest.mark.parametrize(
+    ("sources", "expected"),
+    [
+        (["net = 1", "print(net)", "net = 2"], {"net"}),
+        (["net = 1", "net = net + 1"], {"net"}),
+        (["a = 1\ndef f():\n    return a", "a = 2", "f()"], {"a"}),
+        (["a = 1\ndef f():\n    return a\nlive_figure(f)", "a = 2"], {"a"}),
+        (["for ax in x:\n    ax.plot()", "ax = 1\nprint([ax for _ in x])"], set()),
+        (["a = 1", "def f(a):\n    return a", "a = 2\nf(a)"], set()),
+    ],
+)
+def test_the_search_for_reused_names_finds_them(sources, expected):
+    assert clashes(sources) == expected
+
+
+def test_a_cell_can_be_run_again_after_all_the_others(lesson):
+    cells = of_type(lesson, "code")
+    assert not clashes([cell.source for cell in cells])
+    needed = set().union(*(names_of(cell.source)[1] for cell in cells))
+    assert "rng" not in needed, "a shared generator changes a cell's numbers at each run"
+    for cell in filter(is_solution, cells):  # a handout has none of them
+        assert not set(names_of(cell.source)[0]) & needed - set(dir(builtins))
+
+
+def run_changed(number, until, **changes):
+    """The names of a lesson, run up to the heading `until` with other values in its settings."""
+    notebook, names = nbformat.read(run.choose([number])[0], 4), {}
+    for cell in notebook.cells:
+        if until in cell.source:
+            break
+        if cell.cell_type == "code" and "live_figure(" not in cell.source:
+            tree = ast.parse(cell.source)
+            for node in tree.body:
+                if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) in changes:
+                    node.value = ast.parse(changes.pop(ast.unparse(node.targets[0]))).body[0].value
+            exec(ast.unparse(tree), names)
+            pyplot.close("all")
+    assert not changes
+    return names
+
+
+@pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
+class TestWhatAReaderIsInvitedToChange:
+    def test_rank_and_block(self):
+        names = run_changed("1", "## A real network", rank="1", block="4")
+        assert names["learnt"].loadings.shape == (12, 2, 1)
+        assert names["share_like_a_rater"](names["learnt"].sample(1000, rng=0)) > 0.9
+
+    def test_another_leader_parallel_lines_and_a_class_that_never_wins(self):
+        lines = {"mean": "np.array([0.0, 1, -1, 1, -9])", "slope": "np.array([1.0, 0, 1, 0, 0.5])"}
+        names = run_changed("2", "## A whole image", **lines)
+        expected = [norm.sf(1), -norm.sf(1), 0, 0, 0]
+        assert names["pixel_flow"](names["mean"], names["slope"]) == pytest.approx(expected)
+        assert names["won"] == pytest.approx(np.add(expected, [0, 1, 0, 0, 0]), abs=0.01)
+
+    def test_shape_smoothness_and_level(self):
+        names = run_changed("5", "## Remember", **{"(shape, fwhm, alpha)": "(24, 40), 6, 0.1"})
+        assert names["bonferroni"] == pytest.approx(norm.isf(0.1 / 960))
+        assert names["by_hand"] == pytest.approx(names["corrected"])
+        expected = names["three_terms"](names["heights"]).sum(axis=0)
+        assert names["counts"].sum(axis=1) == pytest.approx(expected, abs=0.5)
+
+
+def script(name, *arguments):
+    command = [sys.executable, ROOT / "notebooks" / name, *arguments]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_handouts_keep_everything_but_the_solutions(tmp_path):
+    assert script("handouts.py", tmp_path).returncode == 0
+    for path in LESSONS:
+        original, handout = nbformat.read(path, 4), nbformat.read(tmp_path / path.name, 4)
+        nbformat.validate(handout)
+        assert not re.search(r"# Solution|solution\(\)|of the solution", nbformat.writes(handout))
+        for before, after in zip(original.cells, handout.cells, strict=True):
+            if is_solution(before):
+                assert (after.source, after.outputs, after.metadata) == ("# Your answer", [], {})
+            elif before.cell_type == "code":
+                assert after == before
+            else:
+                for target in re.findall(r"\]\((?!http|#)([^)#]+\.\w+)[)#]", after.source):
+                    assert (tmp_path / target).exists(), (path.name, target)
+
+
+def test_handouts_never_replace_the_lessons():
+    assert "holds the course itself" in script("handouts.py", ROOT / "notebooks").stderr
+
+
+@pytest.mark.parametrize("word", ["5", "05", "05_random", "notebooks/05_random_fields.ipynb"])
+def test_a_lesson_is_chosen_by_number_or_name(word):
+    assert [path.name for path in run.choose([word])] == ["05_random_fields.ipynb"]
+
+
+def test_lesson_1_is_not_lesson_10_and_a_missing_one_is_an_error():
+    assert [path.name[:2] for path in run.choose(["1", "0"])] == ["00", "01"]
+    assert run.choose([]) == LESSONS
+    done = script("run.py", "5", "99")
+    assert done.returncode == 2 and "no lesson matches '99'" in done.stderr
+
+
+@pytest.mark.parametrize("frames", [0, recorder.FRAMES])
+def test_a_sweep_reaches_every_end_of_every_control(frames):
+    seen = []
+    live = uq.viz.live_figure(
+        lambda figure, **values: seen.append(tuple(values.values())),
+        figsize=(0.2, 0.2),
+        n=ipywidgets.IntSlider(7, min=1, max=100),
+        level=ipywidgets.FloatLogSlider(0.05, min=-3, max=-1),
+        kind=ipywidgets.Dropdown(options={"A": "a", "B": "b", "C": "c"}),
+    )
+    controls, pictures = recorder.sweep(live, frames)
+    assert {(n, a, k) for n in (1, 100) for a in (0.001, 0.1) for k in "abc"} <= set(seen)
+    assert len(pictures) == max(frames, 12) and controls[2]["labels"] == ["A", "B", "C"]
+    assert controls[0]["labels"][controls[0]["start"]] == ("7" if frames else "1")
+
+
+@pytest.mark.parametrize("draw", [lambda f, x: 1 / x, lambda f, x: np.log(x)])
+def test_a_sweep_fails_on_an_error_or_a_warning_at_one_end(draw):
+    live = uq.viz.live_figure(draw, figsize=(0.2, 0.2), x=ipywidgets.IntSlider(1))
+    with pytest.raises(RuntimeError, match="fails at {'x': 0}"):
+        recorder.sweep(live, 0)
