@@ -1,7 +1,7 @@
 """Torch plumbing that `nets` and `warp` share."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,31 @@ Device = str | torch.device
 CONVOLUTIONS = {1: nn.Conv1d, 2: nn.Conv2d, 3: nn.Conv3d}
 
 
+class AdamW(torch.optim.AdamW):
+    """torch's, less a check for CUDA graphs that starts the GPU even when training on the CPU."""
+
+    def _accelerator_graph_capture_health_check(self) -> None:
+        pass
+
+    _cuda_graph_capture_health_check = _accelerator_graph_capture_health_check  # its older name
+
+
 @contextmanager
-def seeded(rng: Seed) -> Iterator[np.random.Generator]:
-    """Seed torch from `rng` inside the block, and leave the caller's random state as it was."""
+def seeded(rng: Seed, *devices: Device) -> Iterator[np.random.Generator]:
+    """Seed torch on the CPU and on `devices` inside the block, then restore the caller's state.
+
+    Other devices are not touched: even reading a GPU's random state would start it up.
+    """
     generator = np.random.default_rng(rng)
-    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
-        torch.manual_seed(int(generator.integers(2**62)))
+    seed = int(generator.integers(2**62))
+    with ExitStack() as restore:
+        restore.callback(torch.set_rng_state, torch.get_rng_state())
+        torch.default_generator.manual_seed(seed)
+        for device in {torch.device(device) for device in devices}:
+            if device.type != "cpu":
+                backend = torch.get_device_module(device)
+                restore.callback(backend.set_rng_state, backend.get_rng_state(device), device)
+                backend.set_rng_state(torch.Generator(device).manual_seed(seed).get_state(), device)
         yield generator
 
 
@@ -37,8 +56,13 @@ def in_mode(network: nn.Module, *, training: bool) -> Iterator[None]:
 
 def as_input(value: Any, name: str, network: nn.Module) -> Tensor:
     """`value` as a tensor with the dtype and device of the network's parameters."""
-    like = next(network.parameters(), torch.empty(0))
-    return torch.from_numpy(as_finite(value, name).copy()).to(like.device, like.dtype)
+    like = next((p for p in network.parameters() if p.is_floating_point()), torch.empty(0))
+    return torch.from_numpy(as_finite(value, name).copy()).to(like.dtype).to(like.device)
+
+
+def float64(tensor: Tensor) -> Tensor:
+    """`tensor` in double precision: on its device, or on the CPU for Apple's, which has none."""
+    return (tensor.cpu() if tensor.device.type == "mps" else tensor).double()
 
 
 def state_arrays(network: nn.Module) -> dict[str, Array]:

@@ -2,6 +2,8 @@
 
 from .bayesian import VariationalConv, kl_divergence
 from .dropout import MCDropout, add_dropout
+from .last_layer import add_factors
+from .novelty import fit_novelty
 from .shipped import build, pretrained
 from .sources import Ensemble, sample_outputs, uncertainty_maps
 from .ssn import SSN, LowRankLogits, SSNHead, ssn_loss
@@ -19,7 +21,9 @@ __all__ = [
     "UNet",
     "VariationalConv",
     "add_dropout",
+    "add_factors",
     "build",
+    "fit_novelty",
     "kl_divergence",
     "load_weights",
     "pretrained",

@@ -6,6 +6,12 @@ import torch
 from torch import Tensor, nn
 
 _ACTIVATIONS = (nn.ReLU, nn.LeakyReLU, nn.GELU, nn.SiLU, nn.ELU, nn.Tanh)
+_WITH_DROPOUT = (
+    *(getattr(nn, name) for name in nn.modules.dropout.__all__),
+    nn.modules.dropout._DropoutNd,
+    *(nn.MultiheadAttention, nn.RNNBase, nn.RNN, nn.LSTM, nn.GRU),
+    nn.TransformerEncoderLayer,  # in evaluation mode it takes a fused path, past its own layers
+)
 
 
 class MCDropout(nn.Module):
@@ -47,6 +53,6 @@ def add_dropout(
 
 
 def is_dropout(layer: nn.Module) -> bool:
-    """Whether `layer` is one of torch's dropout layers, also after TorchScript has compiled it."""
-    compiled = getattr(layer, "original_name", "") in nn.modules.dropout.__all__
-    return compiled or isinstance(layer, nn.modules.dropout._DropoutNd)
+    """Whether `layer` is one of torch's that drop values in training mode, compiled or not."""
+    kinds = {kind.__name__ for kind in _WITH_DROPOUT}
+    return isinstance(layer, _WITH_DROPOUT) or getattr(layer, "original_name", "") in kinds

@@ -1,6 +1,6 @@
 """From any stochastic torch model to uncertainty maps."""
 
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Generator, Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
@@ -11,10 +11,11 @@ from torch import Tensor, nn
 
 from .._checks import Array, Seed, check_count, choose, warn
 from .._progress import progress_bar
-from .._torch import as_input, in_mode, seeded
+from .._torch import as_input, float64, in_mode, seeded
 from .dropout import MCDropout as MCDropout  # pickled networks look for it here
 from .dropout import add_dropout as add_dropout
 from .dropout import is_dropout
+from .layers import check_output, result_of
 from .ssn import LowRankLogits
 
 
@@ -44,16 +45,10 @@ class UncertaintyMaps:
 
 @torch.no_grad()
 def _one_draw(network: nn.Module, batch: Tensor) -> Tensor:
-    output = network(batch)
+    output = network(batch.clone())  # it may change its input in place
     if isinstance(output, LowRankLogits):
         return output.sample(1)[:, 0]
-    if isinstance(output, Mapping):  # as from torchvision or transformers
-        output = output.get("out", output.get("logits"))
-    if not isinstance(output, Tensor):
-        raise ValueError(
-            "network must return one tensor, or a dict with 'out' or 'logits'; wrap it in a "
-            "module that picks the right output"
-        )
+    output = result_of(output)
     kernel = next(network.parameters(), batch)  # torch's convolutions accept a lone image
     if kernel.ndim - 1 == batch.ndim == output.ndim > 2 and kernel.shape[1] == len(batch):
         message = f"inputs of shape {tuple(batch.shape)} seem to lack a batch axis; add [None]"
@@ -64,20 +59,22 @@ def _one_draw(network: nn.Module, batch: Tensor) -> Tensor:
 
 
 def _draws(
-    network: nn.Module | Iterable[nn.Module], inputs: Any, n: int | None, progress: bool
+    network: nn.Module | Iterable[nn.Module], inputs: Any, n: int | None, progress: bool, rng: Seed
 ) -> Generator[Tensor, None, None]:
     members = list(network) if isinstance(network, Ensemble | list | tuple) else [network]
-    n = check_count(n if n is not None else len(members) if len(members) > 1 else 32, "n", 2)
+    for member in members:
+        if not isinstance(member, nn.Module):
+            raise ValueError(f"network must be a torch.nn.Module, got {type(member).__name__}")
+    n = check_count(n if n is not None else len(members) if len(members) > 1 else 32, "n")
     if n % len(members):
         raise ValueError(f"n must be a multiple of the {len(members)} members, got {n}")
-    with progress_bar(n, "drawing", progress) as advance:
+    devices = {parameter.device for member in members for parameter in member.parameters()}
+    with seeded(rng, *devices), progress_bar(n, "drawing", progress) as advance:
         for member in members:
-            if not isinstance(member, nn.Module):
-                raise ValueError(f"network must be a torch.nn.Module, got {type(member).__name__}")
             batch = as_input(inputs, "inputs", member)
             with in_mode(member, training=False):
                 for layer in member.modules():
-                    layer.training = is_dropout(layer)
+                    layer.training = n > 1 and is_dropout(layer)
                 for _ in range(n // len(members)):
                     yield _one_draw(member, batch)
                     advance()
@@ -85,15 +82,10 @@ def _draws(
 
 def _probabilities(draw: Tensor, output: str) -> Tensor:
     """(B, C, *S) with C ≥ 2; a single channel is that of class 1."""
-    binary, slack = draw.shape[1] == 1, 0.01  # half precision needs the slack
-    in_range = 0 <= draw.min() <= draw.max() <= 1
-    are_probabilities = in_range and (binary or (draw.sum(dim=1) - 1).abs().max() < slack)
+    check_output(draw, output)
+    binary = draw.shape[1] == 1
     if output == "probabilities":
-        if not are_probabilities:
-            raise ValueError("output='probabilities' needs values from 0 to 1 that sum to 1")
         return torch.cat([1 - draw, draw], dim=1) if binary else draw
-    if are_probabilities:
-        warn("the network's outputs look like probabilities; if so, pass output='probabilities'")
     return (torch.cat([torch.zeros_like(draw), draw], dim=1) if binary else draw).softmax(dim=1)
 
 
@@ -113,7 +105,7 @@ def sample_outputs(
 
     The arguments are those of `uncertainty_maps`.
     """
-    with seeded(rng), closing(_draws(network, inputs, n, progress)) as draws:
+    with closing(_draws(network, inputs, n, progress, rng)) as draws:
         return np.stack([_channels_last(draw.float()) for draw in draws], axis=1)
 
 
@@ -128,9 +120,11 @@ def uncertainty_maps(
 ) -> UncertaintyMaps:
     """Run a stochastic network `n` times on `inputs` (B, channels, *S) and summarise the draws.
 
-    Only running sums are kept (Welford 1962), so memory does not grow with `n`. Dropout layers
-    are switched on and everything else, batch normalisation included, evaluates. A list or
-    `Ensemble` shares the draws equally; `n` defaults to one for each member, or 32.
+    Only running sums are kept (Welford 1962), so memory does not grow with `n`. Dropout layers,
+    and the dropout inside torch's attention, transformer and recurrent layers, are switched on;
+    everything else, batch normalisation included, evaluates. A list or `Ensemble` shares the
+    draws equally; `n` defaults to one for each member, or 32. `n=1` leaves torch's dropout off
+    and gives a deterministic network's own entropy, with a variance of 0.
 
     `output` says what the network's (B, C, *S) result is:
     "logits" or "probabilities" (one channel means a binary model), "values" (regression,
@@ -139,9 +133,9 @@ def uncertainty_maps(
     output = choose(output, ("logits", "probabilities", "values", "gaussian"), "output")
     classifies = output in ("logits", "probabilities")
     mean = squares = within = torch.zeros(())
-    with seeded(rng), closing(_draws(network, inputs, n, progress)) as draws:
+    with closing(_draws(network, inputs, n, progress, rng)) as draws:
         for count, draw in enumerate(draws, start=1):
-            draw = draw.double()
+            draw = float64(draw)
             if classifies:
                 draw = _probabilities(draw, output)
                 within = within + torch.special.entr(draw).sum(dim=1)
@@ -154,12 +148,12 @@ def uncertainty_maps(
             mean = mean + step / count
             squares = squares + step * (draw - mean)
 
-    if not squares.any():
+    if count > 1 and not squares.any():
         warn(
             "all draws are equal, so the variance is 0. Only dropout layers are switched on, not "
             "functional.dropout(x, p, self.training); nets.add_dropout adds some"
         )
-    basics = _channels_last(mean), (squares.sum(dim=1) / (count - 1)).cpu().numpy()
+    basics = _channels_last(mean), (squares.sum(dim=1) / max(count - 1, 1)).cpu().numpy()
     average_within = (within / count).cpu().numpy()
     if classifies:
         entropy = torch.special.entr(mean).sum(dim=1).cpu().numpy()

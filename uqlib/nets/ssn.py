@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .._checks import check_count
+from .._checks import as_mask, check_count
 from .._torch import CONVOLUTIONS, as_input, in_mode
 from ..factors import FactorModel
+from .layers import as_grid, resize, result_of
 
 
 class LowRankLogits(NamedTuple):
@@ -31,6 +32,11 @@ class LowRankLogits(NamedTuple):
         noise = shared + self.diag.sqrt()[:, None] * torch.randn_like(shared)
         return self.mean[:, None] + torch.cat([noise, -noise], dim=1)
 
+    def resized(self, shape: tuple[int, ...]) -> "LowRankLogits":
+        """μ, Γ and Ψ interpolated linearly to an image of `shape`."""
+        loadings = resize(self.loadings.flatten(1, 2), shape).unflatten(1, self.loadings.shape[1:3])
+        return LowRankLogits(resize(self.mean, shape), loadings, resize(self.diag, shape))
+
     def factor_model(self, index: int = 0, **details: Any) -> FactorModel:
         """One image's prediction. `details` go to `FactorModel`."""
         loadings = self.loadings[index].movedim(0, -1)
@@ -40,21 +46,34 @@ class LowRankLogits(NamedTuple):
 class SSNHead(nn.Module):
     """Three 1×1 convolutions from features (B, in_channels, *S) to `LowRankLogits`.
 
-    `classes=1` gives a binary model with a single logit.
+    `classes=1` gives a binary model with a single logit. With `enlarge`, an `SSN` brings the
+    output to its images' size, and the backbone may return coarse features or a ViT's tokens.
+    On its own, `head(features, size)` does the same.
     """
 
-    def __init__(self, in_channels: int, classes: int, *, rank: int = 10, ndim: int = 2) -> None:
+    enlarge = False  # for heads that were pickled without it
+
+    def __init__(
+        self,
+        in_channels: int,
+        classes: int,
+        *,
+        rank: int = 10,
+        ndim: int = 2,
+        enlarge: bool = False,
+    ) -> None:
         super().__init__()
-        self.rank, self.classes = rank, classes
+        self.rank, self.classes, self.enlarge = rank, classes, enlarge
         self.mean = CONVOLUTIONS[ndim](in_channels, classes, 1)
         self.loadings = CONVOLUTIONS[ndim](in_channels, rank * classes, 1)
         self.diag = CONVOLUTIONS[ndim](in_channels, classes, 1)
 
-    def forward(self, features: Tensor) -> LowRankLogits:
+    def forward(self, features: Tensor, size: tuple[int, ...] | None = None) -> LowRankLogits:
         # Both kinds of noise start small, so that the mean is learnt first.
         loadings = 0.3 * self.loadings(features).unflatten(1, (self.rank, self.classes))
         diag = functional.softplus(self.diag(features) - 3) + 1e-5
-        return LowRankLogits(self.mean(features), loadings, diag)
+        logits = LowRankLogits(self.mean(features), loadings, diag)
+        return logits if size is None else logits.resized(size)
 
 
 class SSN(nn.Module):
@@ -65,7 +84,15 @@ class SSN(nn.Module):
         self.backbone, self.head = backbone, head
 
     def forward(self, images: Tensor) -> LowRankLogits:
-        return self.head(self.backbone(images))
+        if not getattr(self.head, "enlarge", False):
+            return self.head(self.backbone(images))
+        features = result_of(self.backbone(images))
+        if (grid := as_grid(features, images)) is None:
+            raise ValueError(
+                f"the backbone's features of shape {tuple(features.shape)} lie on no grid over "
+                f"images of shape {tuple(images.shape)}"
+            )
+        return self.head(grid, images.shape[2:])
 
     def predict(self, image: Any, /, **details: Any) -> FactorModel:
         """The factor model of one image (channels, *S). `details` go to `FactorModel`."""
@@ -99,17 +126,27 @@ def ssn_loss(
     Only the best samples count here, so a few absurd ones cost almost nothing. `marginal` adds
     that multiple of each pixel's own loss, −log (1/M) Σₘ softmax(ηᵢ⁽ᵐ⁾)[yᵢ], which they do raise.
     """
+    if not hasattr(prediction, "loadings"):
+        raise ValueError(
+            f"ssn_loss, the default loss of train, needs an SSN, but the network returned a "
+            f"{type(prediction).__name__}. For a plain classifier, give train "
+            "loss=torch.nn.CrossEntropyLoss()"
+        )
+    # The sum over an image's pixels overflows half precision.
+    dtype = torch.promote_types(prediction.mean.dtype, torch.float32)
+    prediction = type(prediction)(*(part.to(dtype) for part in prediction))
     batch, classes, *shape = prediction.mean.shape
     raters = labels[:, None] if labels.ndim == len(shape) + 1 else labels
     if (len(raters), *raters.shape[2:]) != (batch, *shape):
         raise ValueError(
             f"labels must have shape {(batch, *shape)}, or an axis of raters after the first, "
-            f"got {tuple(labels.shape)}"
+            f"got {tuple(labels.shape)}. A coarse output needs SSNHead(..., enlarge=True)"
         )
     raters = raters.long()
     counted = raters != ignore_index
     if mask is not None:
-        counted = counted & mask.to(counted).expand(batch, *shape)[:, None]
+        inside = torch.from_numpy(as_mask(mask)).to(counted.device)
+        counted = counted & inside.expand(batch, *shape)[:, None]
     raters = raters * counted
     if raters.min() < 0 or raters.max() >= max(classes, 2):
         raise ValueError(f"labels must be 0 to {max(classes, 2) - 1}, or ignore_index")
@@ -120,7 +157,8 @@ def ssn_loss(
     log_probabilities = logits.flatten(3).log_softmax(dim=2).flatten(2)  # (B, M, C·pixels)
     chosen = logits.new_zeros(*raters.shape[:2], *logits.shape[2:])
     chosen.scatter_(2, raters[:, :, None], counted[:, :, None].to(chosen.dtype))
-    per_sample = chosen.flatten(2) @ log_probabilities.mT  # (B, K, M)
+    with torch.autocast(logits.device.type, enabled=False):
+        per_sample = chosen.flatten(2) @ log_probabilities.mT  # (B, K, M)
     log_likelihood = per_sample.logsumexp(dim=2) - math.log(logits.shape[1])
     if marginal:
         by_pixel = log_probabilities.logsumexp(dim=1) - math.log(logits.shape[1])

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from .._checks import Array, Seed, as_array, check_count
 from .._progress import progress_bar
-from .._torch import Device, as_input, in_mode, load_state_arrays, seeded, state_arrays
+from .._torch import AdamW, Device, as_input, in_mode, load_state_arrays, seeded, state_arrays
 from ..io.archive import read_archive, save_archive
 from ..io.storage import PathLike, reading
 from .ssn import ssn_loss
@@ -37,27 +37,33 @@ def train(
     generator to one batch, which can crop and augment. The rate rises for a twentieth of the
     steps and then falls linearly. The network is trained in place, so an interrupt keeps what
     it has learnt. It ends on `device`, in evaluation mode.
+
+    The default loss is for an `SSN`; a plain classifier needs `loss=torch.nn.CrossEntropyLoss()`.
+    A frozen part keeps its batch statistics: one in evaluation mode whose parameters need no
+    gradient, or that is in evaluation mode while the whole network is not.
     """
     check_count(steps, "steps")
     draw = data if callable(data) else _random_batches(data, batch_size)
+    frozen = _frozen_layers(network)
     network.to(device).eval()
-    optimiser = torch.optim.AdamW(network.parameters(), learning_rate, weight_decay=weight_decay)
+    optimiser = AdamW(network.parameters(), learning_rate, weight_decay=weight_decay)
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda step: min(20 * (step + 1) / steps, 1 - step / steps)
     )
     losses = np.empty(steps)
     with (
-        seeded(rng) as generator,
+        seeded(rng, device) as generator,
         in_mode(network, training=True),
         progress_bar(steps, "training", progress) as advance,
     ):
+        for layer in frozen:
+            layer.training = False
         for step in range(steps):
             inputs, targets = draw(generator)
             outputs = network(as_input(inputs, "inputs", network))
-            targets = torch.from_numpy(as_array(targets, "targets").copy()).to(device)
-            value = loss(
-                outputs, targets.float() if targets.is_floating_point() else targets.long()
-            )
+            targets = torch.from_numpy(as_array(targets, "targets").copy())
+            targets = targets.float() if targets.is_floating_point() else targets.long()
+            value = loss(outputs, targets.to(device))
             losses[step] = value.item()
             if not np.isfinite(losses[step]):
                 raise FloatingPointError(
@@ -70,6 +76,14 @@ def train(
             schedule.step()
             advance(loss=losses[step])
     return losses
+
+
+def _frozen_layers(network: nn.Module) -> list[nn.Module]:
+    def is_frozen(part: nn.Module) -> bool:
+        return {parameter.requires_grad for parameter in part.parameters()} == {False}
+
+    parts = [network] if network.training else filter(is_frozen, network.modules())
+    return [layer for part in parts for layer in part.modules() if not layer.training]
 
 
 def _random_batches(data: Sequence[Any], batch_size: int) -> Batches:

@@ -1,6 +1,7 @@
 """A small variational autoencoder (Kingma & Welling 2014)."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -34,3 +35,8 @@ class VAE(nn.Module):
         if self.training:
             self.kl = (mean**2 + log_variance.exp() - 1 - log_variance).sum(dim=1).mean() / 2
         return self.decoder(mean + (log_variance / 2).exp() * torch.randn_like(mean))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For copies and pickles, which cannot take the graph behind `kl` with them."""
+        state = super().__getstate__()
+        return state | ({"kl": self.kl.detach()} if "kl" in state else {})
