@@ -1,21 +1,25 @@
 """Novelty maps: how far each pixel's features lie from those of the training images."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor, nn
+from torch.nn import functional
 
 from .._checks import Array, Seed, check_count
 from .._chunks import chunks
+from .._progress import progress_bar
 from .layers import Watcher, as_grid, batches, name_of, resize, result_of, run, weighted_layers
 
-_DEPTHS = (1 / 3, 2 / 3, 1)  # of the default layers, as shares of the way through the network
 _WIDEST = 1024  # wider features, as inside a transformer's MLP, are slow and no default
+_NARROWEST_DIRECTION = 8  # fewer features keep their length: their direction says too little
 _GROUPS = 5  # a pixel finds one neighbour in each group, far faster than its five nearest
 _RIDGE = 1e-3  # of the mean variance, so that features that never vary keep a finite weight
+_FLOOR = 0.1  # in whitened units: all distances well below this are equally familiar
 _SAMPLED_PER_KEPT = 5
 _PIXELS_PER_CHUNK = 512
 
@@ -27,35 +31,85 @@ class Source(NamedTuple):
     side: str
 
 
+IMAGE = Source("", "input")
+
+
 class Memory:
-    """Whitened features of training pixels, made from a sample (N, F) in random order."""
+    """The features of `size` training pixels, from a sample (N, F) in random order."""
 
-    def __init__(self, sample: Tensor, size: int) -> None:
+    def __init__(self, sample: Tensor, size: int, *, directions: bool) -> None:
+        if len(sample) < 4 * _GROUPS:
+            raise ValueError(f"inputs give a layer only {len(sample)} pixels; pass more images")
         size = min(size, len(sample) // 2) // _GROUPS * _GROUPS
-        self.centre = sample.mean(dim=0)
-        variances, axes = torch.linalg.eigh(torch.atleast_2d(sample.double().T.cov()))
+        self.directions = directions and sample.shape[1] >= _NARROWEST_DIRECTION
+        points = self._points(sample)
+        variances, axes = torch.linalg.eigh(torch.atleast_2d(points.double().T.cov()))
         ridge = _RIDGE * variances.mean() if variances.any() else 1
+        self.centre = points.mean(dim=0)
         self.whiten = (axes / (variances + ridge).sqrt()).to(sample.dtype)
-        self.kept = (sample[:size] - self.centre) @ self.whiten
-        self.usual = self.distances(sample[size:].T)
+        self.kept = (points[:size] - self.centre) @ self.whiten
+        self.usual, self.spread = 0.0, 1.0
+        others = self.scores(sample[size:], lambda _: None)
+        self.usual, self.spread = others.mean().item(), max(others.std().item(), _RIDGE)
 
-    def distances(self, features: Tensor) -> Tensor:
-        """From each pixel of (F, P) to its neighbours, on average: (P,)."""
+    def _points(self, features: Tensor) -> Tensor:
+        return functional.normalize(features) if self.directions else features
+
+    def scores(self, features: Tensor, advance: Callable[[int], None]) -> Tensor:
+        """The log distance of each pixel (P, F) to its neighbours, as a z-score (P,)."""
         centre, whiten, kept = (
             part.to(features.device) for part in (self.centre, self.whiten, self.kept)
         )
-        lengths, found = kept.square().sum(dim=1), kept.new_empty(features.shape[1])
-        for part in chunks(len(found), _PIXELS_PER_CHUNK):
-            pixels = (features[:, part].T - centre) @ whiten
+        lengths, distances = kept.square().sum(dim=1), kept.new_empty(len(features))
+        for part in chunks(len(features), _PIXELS_PER_CHUNK):
+            pixels = (self._points(features[part].to(kept.dtype)) - centre) @ whiten
             # ‖x − k‖² = ‖x‖² + ‖k‖² − 2 x·k, whose first term is the same for every k
-            nearest = torch.addmm(lengths, pixels, kept.T, alpha=-2).unflatten(1, (_GROUPS, -1))
-            squares = nearest.amin(dim=2) + pixels.square().sum(dim=1, keepdim=True)
-            found[part] = squares.clamp(min=0).sqrt().mean(dim=1)
-        return found
+            rest = torch.addmm(lengths, pixels, kept.T, alpha=-2).unflatten(1, (_GROUPS, -1))
+            squares = rest.amin(dim=2) + pixels.square().sum(dim=1, keepdim=True)
+            distances[part] = squares.clamp(min=0).sqrt().mean(dim=1)
+            advance(len(pixels))
+        return ((distances + _FLOOR).log() - self.usual).cpu() / self.spread
+
+
+class Novelty:
+    """The result of `fit_novelty`: call it on inputs. `sources` says where it reads features."""
+
+    def __init__(self, network: nn.Module, memories: dict[Source, Memory], window: int) -> None:
+        self.network, self.sources, self.window = network, tuple(memories), window
+        self._memories = memories
+
+    def __repr__(self) -> str:
+        names = (f"{side} of {layer or 'the network'}" for layer, side in self.sources)
+        return f"Novelty({', '.join(names)})"
+
+    def __call__(self, inputs: Any, *, progress: bool = True) -> Array:
+        """Maps (B, *S) of inputs (B, channels, *S): the mean of `by_layer`."""
+        return np.concatenate([maps.mean(axis=1) for maps in self._maps(inputs, progress)])
+
+    def by_layer(self, inputs: Any, *, progress: bool = True) -> Array:
+        """One map for each of the L `sources`, (B, L, *S)."""
+        return np.concatenate(list(self._maps(inputs, progress)))
+
+    def _maps(self, inputs: Any, progress: bool) -> Iterator[Array]:
+        def score(source: Source, grid: Tensor) -> Tensor:
+            memory, cells = self._memories[source], grid.shape[2:]
+            if grid.shape[1] != len(memory.centre):
+                raise ValueError(
+                    f"inputs give {grid.shape[1]} channels where training gave "
+                    f"{len(memory.centre)}; they must be (B, channels, *S)"
+                )
+            with progress_bar(len(grid) * math.prod(cells), "pixels", progress) as advance:
+                scores = [memory.scores(image.flatten(1).T, advance) for image in grid]
+            return torch.stack(scores).view(len(grid), 1, *cells)
+
+        for batch in batches(self.network, inputs, "novelty", progress):
+            grids = _visit(self.network, batch, self.sources, score)
+            maps = torch.cat([resize(grid, batch.shape[2:]) for grid in grids], dim=1).numpy()
+            yield ndimage.uniform_filter(maps, self.window, axes=range(2, maps.ndim))
 
 
 def _visit(
-    network: nn.Module, batch: Tensor, sources: Sequence[Source], use: Callable[..., Tensor]
+    network: nn.Module, batch: Tensor, sources: Iterable[Source], use: Callable[..., Tensor]
 ) -> list[Tensor]:
     """`use(source, grid)` for each source, while the network runs, so that no features pile up."""
     found: dict[Source, list[Tensor]] = {source: [] for source in sources}
@@ -76,57 +130,27 @@ def _visit(
 
     if IMAGE in found:
         found[IMAGE].append(use(IMAGE, batch))
-    run(network, batch, {source.layer: watcher(source) for source in sources if source != IMAGE})
+    run(network, batch, {source.layer: watcher(source) for source in found if source != IMAGE})
     for source, results in found.items():
         if len(results) != 1:
             raise ValueError(f"layer {source.layer!r} must run once, but ran {len(results)} times")
     return [results[0] for results in found.values()]
 
 
-IMAGE = Source("", "input")
-
-
-class Novelty:
-    """The result of `fit_novelty`. `sources` says where its features are read."""
-
-    def __init__(self, network: nn.Module, memories: dict[Source, Memory], window: int) -> None:
-        self.network, self.sources, self.window = network, tuple(memories), window
-        self._memories = memories
-
-    def __repr__(self) -> str:
-        names = (f"{side} of {layer or 'the network'}" for layer, side in self.sources)
-        return f"Novelty({', '.join(names)})"
-
-    def _score(self, source: Source, grid: Tensor) -> Tensor:
-        memory = self._memories[source]
-        distances = torch.stack([memory.distances(image.flatten(1)) for image in grid]).cpu()
-        return (distances / memory.usual.mean()).view(len(grid), 1, *grid.shape[2:])
-
-    def by_layer(self, inputs: Any, *, progress: bool = True) -> Array:
-        maps = []
-        for batch in batches(self.network, inputs, "novelty", progress):
-            scores = _visit(self.network, batch, self.sources, self._score)
-            maps.append(torch.cat([resize(score, batch.shape[2:]) for score in scores], dim=1))
-        return torch.cat(maps).numpy()
-
-    def __call__(self, inputs: Any, *, progress: bool = True) -> Array:
-        """Maps (B, *S) of inputs (B, channels, *S)."""
-        from scipy import ndimage
-
-        maps = self.by_layer(inputs, progress=progress).mean(axis=1)
-        return ndimage.uniform_filter(maps, self.window, axes=range(1, maps.ndim))
-
-
-def _default_sources(network: nn.Module, batch: Tensor) -> list[Source]:
-    names = []
+def _sources(network: nn.Module, batch: Tensor, layer: Any) -> list[Source]:
+    if layer is not None:
+        named = layer if isinstance(layer, list | tuple) else [layer]
+        if not named:
+            raise ValueError("layer must name at least one layer, or be None")
+        found = (IMAGE if x == "input" else Source(name_of(network, x), "output") for x in named)
+        return list(dict.fromkeys(found))
+    hidden = []
     for name, features in weighted_layers(network, batch)[1:]:  # the first reads the image
         grid = as_grid(features, batch, network.get_submodule(name))
-        if grid is not None and grid.shape[1] <= _WIDEST and min(grid.shape[2:]) > 1:
-            names.append(name)
-    if not names:
-        return [IMAGE, Source("", "output")]
-    chosen = dict.fromkeys(names[math.ceil(depth * len(names)) - 1] for depth in _DEPTHS)
-    return [IMAGE, *(Source(name, "input") for name in chosen)]
+        if grid is not None and grid.shape[1] <= _WIDEST and math.prod(grid.shape[2:]) > 1:
+            hidden.append(Source(name, "input"))
+    hidden = hidden or [Source("", "output")]
+    return list(dict.fromkeys([IMAGE, hidden[0], hidden[(len(hidden) - 1) // 2], hidden[-1]]))
 
 
 def fit_novelty(
@@ -135,38 +159,46 @@ def fit_novelty(
     *,
     layer: str | nn.Module | Sequence[str | nn.Module] | None = None,
     memory: int = 2000,
-    window: int = 5,
+    window: int = 9,
     progress: bool = True,
     rng: Seed = None,
 ) -> Novelty:
-    """Remember the features of training `inputs` (N, channels, *S); return a function to maps."""
-    generator = np.random.default_rng(rng)
+    """Remember what training images look like to a network; return a function to novelty maps.
+
+    `inputs` is (N, channels, *S), or a list of images of any sizes. At each chosen layer we keep
+    the whitened features of `memory` random pixels, in five groups. A new pixel's distance d is
+    its mean distance to the nearest one in each group, and its score is
+
+        (log(d + 0.1) − m) / s,
+
+    with the mean m and deviation s of other training pixels. Hidden features are first scaled
+    to length 1 (Sun et al. 2022). The map is the mean score over the layers and over a `window`
+    of pixels, which is best near the size of what you look for. It is about 0 on familiar images.
+
+    By default the layers are the image itself and the first, middle and last hidden features.
+    `layer` names one or several modules whose outputs to use instead, with "input" for the image.
+    They may be channel-first, channel-last or tokens. Pixels are scored in chunks while the
+    network runs, so memory stays close to what the network itself needs.
+
+    Test the maps against other scenes' with `aligned=False`. Neither those nor the tested image
+    may be among `inputs`, which look more familiar than any new image can.
+    """
+    generator, window = np.random.default_rng(rng), check_count(window, "window")
     wanted = _SAMPLED_PER_KEPT * check_count(memory, "memory", _GROUPS)
-    sources, samples = [], []
 
     def sample(_: Source, grid: Tensor) -> Tensor:
-        pixels = math.prod(grid.shape[2:])
-        count = min(pixels, math.ceil(wanted / len(inputs)))
-        picks = [
-            image.flatten(1).T[generator.choice(pixels, count, replace=False)] for image in grid
-        ]
-        return torch.cat(picks).cpu().to(torch.promote_types(grid.dtype, torch.float32))
+        cells = math.prod(grid.shape[2:])
+        count = min(cells, math.ceil(wanted / len(inputs)))
+        rows = [one.flatten(1).T[generator.choice(cells, count, replace=False)] for one in grid]
+        return torch.cat(rows).cpu().to(torch.promote_types(grid.dtype, torch.float32))
 
+    sources: list[Source] = []
+    samples, memories = [], {}
     for batch in batches(network, inputs, "remembering", progress):
-        if not sources and layer is None:
-            sources = _default_sources(network, batch)
-        elif not sources:
-            sources = [
-                IMAGE
-                if one == "input"
-                else one
-                if isinstance(one, Source)
-                else Source(name_of(network, one), "output")
-                for one in (layer if isinstance(layer, list | tuple) else [layer])
-            ]
+        sources = sources or _sources(network, batch, layer)
         samples.append(_visit(network, batch, sources, sample))
-    memories = {}
     for source, parts in zip(sources, zip(*samples, strict=True), strict=True):
         rows = torch.cat(parts)
-        memories[source] = Memory(rows[generator.permutation(len(rows))], memory)
-    return Novelty(network, memories, check_count(window, "window"))
+        shuffled = rows[generator.permutation(len(rows))]
+        memories[source] = Memory(shuffled, memory, directions=source != IMAGE)
+    return Novelty(network, memories, window)

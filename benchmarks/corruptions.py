@@ -1,0 +1,57 @@
+"""Simulated damage to real images, for the power study. Each returns the image and where it is."""
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from benchmarks.common import SHARED
+
+RADIUS = 5
+WHITE, BLACK = 6.4, -2.8  # Landsat's brightness 230 and 0, on the networks' scale
+ROAD, OBJECT_SIDE = 3, 20
+
+
+def in_a_disc(change):
+    def corrupt(image, labels, rng):
+        centre = rng.integers(RADIUS, np.array(labels.shape) - RADIUS)
+        disc = np.hypot(*(np.indices(labels.shape) - centre[:, None, None])) <= RADIUS
+        return np.where(disc, change(image, rng), image), disc
+
+    return corrupt
+
+
+LANDSAT = {
+    "cloud": in_a_disc(lambda image, rng: WHITE),
+    "half-opaque cloud": in_a_disc(lambda image, rng: (image + WHITE) / 2),
+    "thin haze": in_a_disc(lambda image, rng: 0.75 * image + 0.25 * WHITE),
+    "shadow": in_a_disc(lambda image, rng: (image + BLACK) / 2),
+    "noise": in_a_disc(lambda image, rng: image + rng.normal(size=image.shape)),
+}
+
+
+def foreign_object(split):
+    """Pastes a square of an indoor Middlebury scene, shrunk to 20×20, on the road.
+
+    The squares are a quarter of a scene high and taken at random, dull ones included. "choose"
+    takes them from the scenes A to F, "test" from the others.
+    """
+    data = np.load(SHARED / "data/middlebury.npz")
+    names = [key for key in data if key.endswith("_image") and (key < "G") == (split == "choose")]
+    scenes = [data[name] for name in names]
+
+    def corrupt(image, labels, rng):
+        scene = scenes[rng.integers(len(scenes))]
+        side = len(scene) // 4
+        top, left = rng.integers(np.array(scene.shape[:2]) - side)
+        square = Image.fromarray(scene[top : top + side, left : left + side])
+        colours = np.array(square.resize((OBJECT_SIDE,) * 2, Image.Resampling.BOX)) / 255
+        road = ndimage.uniform_filter(np.float32(labels == ROAD), OBJECT_SIDE)
+        corners = road[OBJECT_SIDE // 2 : -OBJECT_SIDE // 2, OBJECT_SIDE // 2 : -OBJECT_SIDE // 2]
+        row, col = rng.choice(np.argwhere(corners >= 0.9 * corners.max()))
+        region = np.zeros(labels.shape, bool)
+        region[row : row + OBJECT_SIDE, col : col + OBJECT_SIDE] = True
+        image = image.copy()
+        image[:, region] = np.sqrt(colours.reshape(-1, 3).T) * 4 - 2.4  # as `paper_data.camvid`
+        return image, region
+
+    return corrupt

@@ -1,0 +1,149 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from scipy import linalg, special
+from torch import nn
+from torch.nn import functional
+
+import uqlib as uq
+from tests.nets.strangers import CLASSES, STRANGERS, Tail, stranger
+from uqlib import nets
+from uqlib.nets import laplace
+from uqlib.nets.layers import result_of
+
+
+@pytest.fixture
+def inputs(rng):
+    torch.manual_seed(0)
+    return rng.normal(size=(3, 3, 28, 42))
+
+
+def own_logits(network, image):
+    logits = result_of(network(torch.tensor(image[None]))).detach()
+    return (
+        functional.interpolate(logits, image.shape[1:], mode="bilinear")[0].movedim(0, -1).numpy()
+    )
+
+
+@pytest.mark.parametrize("name", STRANGERS)
+def test_the_prediction_is_the_networks_own(name, inputs):
+    plain = stranger(name)
+    expected = own_logits(plain, inputs[0])
+    network = nets.add_factors(plain.train(), inputs[1:], rank=5, rng=0)
+    assert network.layer == ("decode_head.classifier" if name == "SegFormer" else "last")
+    model = network.predict(inputs[0])
+    assert np.array_equal(model.mean, expected) and model.rank == 5
+    assert (model.sample(5, rng=0) != model.predict()).any()
+    assert torch.is_grad_enabled() and all(layer.training for layer in plain.modules())
+    assert not any(layer._forward_hooks for layer in plain.modules())
+    assert all(parameter.grad is None for parameter in plain.parameters())
+
+
+@pytest.mark.parametrize(
+    "name", ["auxiliary head", "pads and crops", "linear on tokens", "SegFormer"]
+)
+def test_a_factor_is_what_the_network_does_with_other_weights(name, inputs):
+    plain = stranger(name)
+    network = nets.add_factors(plain, inputs, rank=2, rng=0)
+    change = (
+        network._directions(torch.tensor(inputs[0]))[1][1] * network.spread / network.raw_spread
+    )
+    other = copy.deepcopy(plain)
+    layer = other.get_submodule(network.layer)
+    layer.weight.data += torch.tensor(change[:-1].T).view_as(layer.weight)
+    layer.bias.data += torch.tensor(change[-1])
+    assert np.allclose(network.predict(inputs[0]).logits([0, 1]), own_logits(other, inputs[0]))
+
+
+def test_directions_against_the_dense_matrices(rng):
+    features = np.c_[rng.normal(size=(300, 7)) * np.arange(1, 8), np.ones(300)]
+    p, weights = special.softmax(features[:, :4], axis=1), rng.uniform(1, 2, 300)
+    gaussian = laplace.WeightGaussian(laplace.Pixels(features, p, weights))
+    terms = [
+        weight * np.kron(np.outer(phi, phi), np.diag(q) - np.outer(q, q))
+        for phi, q, weight in zip(features, p, weights, strict=True)
+    ]
+    axes = np.kron(gaussian.feature_axes, gaussian.class_axes)
+    diagonal = np.diag(axes.T @ sum(terms) @ axes)
+    assert np.allclose(gaussian.sd.ravel() ** -2, diagonal / diagonal.mean() + 0.1)
+    root = axes * gaussian.sd.ravel()
+    values, vectors = linalg.eigh(root.T @ sum(terms[:20]) @ root)
+    changes, moved = gaussian.leading(laplace.Pixels(features[:20], p[:20], weights[:20]), 3)
+    leading, found = root @ vectors[:, -3:], changes.reshape(3, -1)
+    assert moved == pytest.approx(values[-3:].sum())
+    assert np.allclose(found.T @ found, leading @ leading.T, atol=1e-4)
+
+
+def test_thinning_keeps_sums_and_a_rare_region(rng):
+    sizes = np.r_[np.full(100_000, 1e-6), rng.random(50)]
+    chosen, weights = laplace.thinned(sizes, 1000)
+    assert weights @ sizes[chosen] == pytest.approx(sizes.sum()) and (chosen >= 100_000).sum() > 45
+
+
+@pytest.mark.parametrize("shape", [(40,), (12, 14), (6, 7, 8)])
+def test_spread_is_the_deviation_of_the_gap_at_doubtful_pixels(shape, rng):
+    torch.manual_seed(0)
+    images = rng.normal(size=(4, 2, *shape))
+    network = nets.add_factors(nets.UNet(2, 1, width=4, levels=2, ndim=len(shape)), images, rng=0)
+    models = [network.predict(image) for image in images]
+    p = special.expit([model.mean[..., 1] for model in models])
+    variances = np.square([model.loadings[..., 1, :] for model in models]).sum(axis=-1)
+    assert np.average(variances, weights=p * (1 - p)) == pytest.approx(1.5**2, rel=1e-4)
+
+
+@pytest.mark.parametrize("spread", [0.5, 3.0])
+def test_labels_recover_the_spread_that_made_them(spread, rng):
+    torch.manual_seed(0)
+    plain, images = Tail(lambda y, x: y), 5 * rng.normal(size=(24, 3, 20, 20))
+    truth = nets.add_factors(plain, images, rank=6, rng=0)
+    truth.spread = spread
+    logits = np.array([truth.predict(image).logits(rng.normal(size=6)) for image in images])
+    labels = (logits + rng.gumbel(size=logits.shape)).argmax(axis=-1)
+    labels[0], labels[:, :3] = 255, 255
+    fitted = nets.add_factors(plain, images, labels=labels, rank=6, ignore_index=255, rng=0)
+    assert fitted.spread == pytest.approx(spread, rel=0.2)  # 138 draws of z: an error of about 6%
+    with pytest.raises(ValueError, match="0 to 3, or ignore_index"):
+        nets.add_factors(plain, images[:2], labels=labels[:2])
+
+
+def test_a_softmax_at_the_end_gives_the_same_model(inputs):
+    plain = Tail(lambda y, x: y).double()
+    expected = nets.add_factors(plain, inputs, rng=0).predict(inputs[0])
+    plain.finish = lambda y, x: y.softmax(dim=1)
+    found = nets.add_factors(plain, inputs, output="probabilities", rng=0).predict(inputs[0])
+    z = np.arange(10) / 5
+    assert np.array_equal(found.predict(z), expected.predict(z))
+    with pytest.warns(UserWarning, match="look like probabilities"):
+        nets.add_factors(plain, inputs[:1])
+
+
+def test_hundreds_of_features_any_sizes_and_no_gradients(inputs):
+    plain = nn.Sequential(nn.Conv2d(3, 384, 4, 4), nn.GELU(), nn.Conv2d(384, 19, 1))
+    with torch.inference_mode():
+        network = nets.add_factors(plain, [inputs[0], inputs[1, :, :20]], layer=plain[2], rng=0)
+        model = network.predict(inputs[2])
+    assert model.loadings.shape == (28, 42, 19, 10)
+    assert uq.uncertainty_maps(network, inputs[:2], n=2, rng=0).variance.min() > 0
+
+
+def test_mistakes_are_named(inputs):
+    plain = stranger("auxiliary head")
+    for options, message in [
+        ({"layer": "head"}, "named_modules"),
+        ({"layer": "aux"}, "does not make the network's 4 logits"),
+        ({"layer": "body"}, "convolution or linear"),
+        ({"labels": np.zeros((2, 28, 42))}, "3 inputs but 2 labels"),
+        ({"labels": np.zeros((3, 42, 28))}, "must have shape"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            nets.add_factors(plain, inputs, **options)
+    with pytest.raises(ValueError, match="batch axis"):
+        nets.add_factors(plain, inputs[0])
+    with pytest.raises(ValueError, match="one image"):
+        nets.add_factors(plain, inputs).predict(inputs)
+    with pytest.raises(ValueError, match="has factors already"):
+        nets.add_factors(nets.SSN(nn.Identity(), nets.SSNHead(3, CLASSES)), inputs)
+    with pytest.raises(ValueError, match="found no convolution"):
+        nets.add_factors(Tail(lambda y, x: y[:, :2]), inputs)

@@ -1,0 +1,180 @@
+"""Layers, modes and precisions that real networks have, and devices that we must leave alone."""
+
+import copy
+import pickle
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from scipy import special, stats
+from torch import nn
+from torch.overrides import TorchFunctionMode
+
+import uqlib as uq
+from tests.nets.strangers import dinov2
+from uqlib import nets
+from uqlib._torch import float64
+
+
+class Calls(nn.Module):
+    """A layer that takes its input several times, or returns more than its output."""
+
+    def __init__(self, layer, times=1):
+        super().__init__()
+        self.layer, self.times = layer, times
+
+    def forward(self, x):
+        output = self.layer(*[x] * self.times)
+        return output[0] if isinstance(output, tuple) else output
+
+
+ENCODER = partial(nn.TransformerEncoderLayer, 8, 2, 16, 0.2, batch_first=True)
+WITH_DROPOUT = {
+    "encoder layer": ENCODER,
+    "encoder": lambda: nn.TransformerEncoder(ENCODER(), 2),
+    "decoder layer": lambda: Calls(nn.TransformerDecoderLayer(8, 2, 16, 0.2, batch_first=True), 2),
+    "transformer": lambda: Calls(nn.Transformer(8, 2, 1, 1, 16, 0.2, batch_first=True), 2),
+    "attention": lambda: Calls(nn.MultiheadAttention(8, 2, 0.2, batch_first=True), 3),
+    **{
+        kind.__name__: lambda kind=kind: Calls(kind(8, 8, 2, dropout=0.2, batch_first=True))
+        for kind in (nn.RNN, nn.LSTM, nn.GRU)
+    },
+    **{kind.__name__: kind for kind in (nn.Dropout1d, nn.AlphaDropout, nn.FeatureAlphaDropout)},
+}
+
+
+@pytest.mark.parametrize("name", WITH_DROPOUT)
+def test_dropout_inside_a_layer_gives_the_variance_of_training_mode(name, rng):
+    torch.manual_seed(0)
+    network, inputs = WITH_DROPOUT[name](), rng.normal(size=(64, 5, 8)).astype(np.float32)
+    with torch.no_grad():
+        expected = torch.stack([network(torch.tensor(inputs)) for _ in range(40)]).var(0).sum(1)
+    maps = uq.uncertainty_maps(network.eval(), inputs, output="values", n=40, rng=0)
+    assert maps.variance.mean() == pytest.approx(expected.mean().item(), rel=0.05)
+    assert not any(layer.training for layer in network.modules())
+
+
+def test_a_network_that_changes_its_input_in_place(rng):
+    inputs = rng.normal(size=(2, 3, 10))
+    copying, in_place = (
+        nets.sample_outputs(nn.Dropout(0.3, inplace=flag), inputs, n=5, rng=0)
+        for flag in (False, True)
+    )
+    assert np.array_equal(copying, in_place)
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_draw_is_a_deterministic_networks_entropy(rng):
+    network, inputs = nn.Sequential(nn.Dropout(), nn.Conv2d(3, 4, 1)), rng.normal(size=(2, 3, 5, 5))
+    maps = uq.uncertainty_maps(network, inputs, n=1)
+    p = special.softmax(network.eval()(torch.tensor(inputs).float()).detach().numpy(), axis=1)
+    assert np.allclose(maps.entropy, stats.entropy(p, axis=1))
+    assert not maps.variance.any() and not maps.mutual_information.any()
+
+
+@pytest.mark.parametrize(
+    ("prepare", "stays"),
+    [
+        (lambda network: network[0].requires_grad_(False).eval(), True),
+        (lambda network: network[0][1].eval(), True),
+        (lambda network: network.eval()[0].requires_grad_(False), True),
+        (lambda network: network.eval(), False),  # as `pretrained` and `train` leave it
+    ],
+)
+def test_a_frozen_backbone_keeps_its_statistics(prepare, stays, rng):
+    backbone = nn.Sequential(nn.Conv2d(1, 2, 1), nn.BatchNorm2d(2, affine=False))
+    network = nn.Sequential(backbone, nn.BatchNorm2d(2))
+    prepare(network)
+    data = rng.normal(3, 1, (4, 1, 4, 4)), rng.integers(2, size=(4, 4, 4))
+    nets.train(network, data, loss=nn.CrossEntropyLoss(), steps=3, rng=0)
+    assert backbone[1].num_batches_tracked == (0 if stays else 3)
+    assert network[1].num_batches_tracked == 3
+
+
+def test_a_plain_classifier_is_told_about_loss():
+    with pytest.raises(ValueError, match=r"loss=torch.nn.CrossEntropyLoss\(\)"):
+        nets.train(nn.Conv2d(1, 2, 1), (np.ones((2, 1, 4, 4)), np.ones((2, 4, 4), int)))
+
+
+def test_the_mask_of_the_loss_is_checked_like_any_other():
+    prediction, labels = nets.SSNHead(1, 2)(torch.ones(1, 1, 4, 4)), torch.ones(1, 4, 4)
+    for value, message in [(np.nan, "finite"), (0.5, "fractions")]:
+        with pytest.raises(ValueError, match=message):
+            nets.ssn_loss(prediction, labels, mask=torch.full((4, 4), value))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_the_loss_in_half_precision(dtype):
+    torch.manual_seed(0)
+    prediction = nets.SSNHead(2, 4, rank=2)(torch.randn(1, 2, 256, 256))
+    labels, losses = torch.randint(4, (1, 256, 256)), []
+    halved = nets.LowRankLogits(*(part.to(dtype) for part in prediction))
+    for given, mixed in [(prediction, False), (halved, False), (halved, True)]:
+        torch.manual_seed(0)
+        with torch.autocast("cpu", dtype, enabled=mixed):
+            losses.append(nets.ssn_loss(given, labels, samples=2, marginal=1).item())
+    assert losses[1:] == pytest.approx([losses[0]] * 2, rel=1e-3)
+
+
+def test_a_vae_can_be_copied_after_a_step():
+    network = nets.VAE((1, 4, 4), hidden=4, latent=2)
+    network(torch.rand(3, 1, 4, 4))
+    for twin in (copy.deepcopy(network), pickle.loads(pickle.dumps(network))):
+        assert twin.kl == network.kl and network.kl.requires_grad
+
+
+@pytest.mark.parametrize("backbone", [dinov2, lambda: nn.Conv2d(3, 32, 7, 7)])
+def test_a_head_enlarges_coarse_features_to_the_labels(backbone, rng):
+    torch.manual_seed(0)
+    network = nets.SSN(backbone(), nets.SSNHead(32, 2, rank=2, enlarge=True))
+    labels = np.zeros((4, 14, 28), int)
+    labels[::2, :, :14] = labels[1::2, :, 14:] = 1
+    images = labels[:, None] - 0.5 + rng.normal(0, 0.1, (4, 3, 14, 28))
+    nets.train(network, (images, labels), steps=30, learning_rate=0.02, rng=0)
+    assert (network.predict(images[1]).predict() == labels[1]).mean() > 0.9
+
+
+def use_everything(rng):
+    images = rng.normal(size=(4, 1, 8, 8))
+    network = nets.add_dropout(nets.UNet(1, 1, width=4, levels=2), 0.1)
+    nets.train(network, (images, images), loss=nn.MSELoss(), steps=2, rng=0)
+    uq.uncertainty_maps(network, images, n=2, rng=0)
+    nets.add_factors(network, images, labels=images[:, 0] > 0, rng=0).predict(images[0])
+    nets.fit_novelty(network, images, rng=0)(images)
+    nets.pretrained("vae_small")
+
+
+def test_work_on_the_cpu_asks_nothing_of_a_gpu(monkeypatch, rng):
+    def touched(*arguments, **options):
+        pytest.fail("this call starts or reseeds a GPU")
+
+    use_everything(rng)  # torch's own lazy imports look for devices
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("cuda"))
+    monkeypatch.setattr(torch.accelerator, "current_stream", touched)
+    for name in ("_lazy_init", "get_rng_state", "manual_seed_all"):
+        monkeypatch.setattr(torch.cuda, name, touched)
+    use_everything(rng)
+
+
+def test_no_float64_is_moved_to_a_device(rng):
+    class Moves(TorchFunctionMode):
+        dtypes = set()
+
+        def __torch_function__(self, function, types, arguments=(), options=None):
+            if function is torch.Tensor.to and isinstance(arguments[1], str | torch.device):
+                self.dtypes.add(arguments[0].dtype)
+            return function(*arguments, **options or {})
+
+    class OnApple(torch.Tensor):
+        device = torch.device("mps")
+
+        def cpu(self):
+            return self.as_subclass(torch.Tensor)
+
+    with Moves() as moves:
+        use_everything(rng)
+    assert torch.float32 in moves.dtypes and torch.float64 not in moves.dtypes
+    wide = float64(torch.ones(2).as_subclass(OnApple))
+    assert (wide.device.type, wide.dtype) == ("cpu", torch.float64)

@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+import torch
+from scipy import spatial
+from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import uqlib as uq
+from tests.nets.strangers import STRANGERS, dinov2, stranger
+from uqlib import nets
+from uqlib.nets.layers import as_grid
+from uqlib.nets.novelty import Memory
+
+
+@pytest.fixture
+def inputs(rng):
+    torch.manual_seed(0)
+    return rng.normal(size=(6, 3, 28, 42))
+
+
+def test_scores_against_mahalanobis_distances(rng):
+    sample, new = np.split(rng.normal(size=(230, 9)) @ rng.normal(size=(9, 9)), [200])
+    memory = Memory(torch.tensor(sample), 50, directions=True)
+    unit = [x / np.linalg.norm(x, axis=1, keepdims=True) for x in (sample, new)]
+    covariance = np.cov(unit[0].T)
+    inverse = np.linalg.inv(covariance + 1e-3 * np.trace(covariance) / 9 * np.eye(9))
+
+    def log_distance(points):
+        table = spatial.distance.cdist(points, unit[0][:50], "mahalanobis", VI=inverse)
+        return np.log(table.reshape(-1, 5, 10).min(axis=2).mean(axis=1) + 0.1)
+
+    usual = log_distance(unit[0][50:])
+    expected = (log_distance(unit[1]) - usual.mean()) / usual.std(ddof=1)
+    assert np.allclose(memory.scores(torch.tensor(new), lambda _: None), expected)
+
+
+@pytest.mark.parametrize("name", [*STRANGERS, "headless ViT", "SSN"])
+def test_the_hidden_layers_of_any_network_place_a_strange_patch(name, inputs):
+    others = {"headless ViT": dinov2, "SSN": lambda: nets.SSN(nets.UNet(3), nets.SSNHead(16, 2))}
+    network = others[name]() if name in others else stranger(name)
+    inputs = 0.1 * inputs + np.array([1, -1, 0])[:, None, None]
+    novelty = nets.fit_novelty(network.train(), inputs[1:], memory=200, rng=0)
+    inputs[0, :, 7:21, 21:35] *= -2
+    before, maps = inputs.copy(), novelty.by_layer(inputs[:1])
+    assert np.array_equal(inputs, before) and all(layer.training for layer in network.modules())
+    assert np.allclose(novelty(inputs[:1]), maps.mean(axis=1))
+    for layer in maps[0, :2]:
+        row, col = np.unravel_index(layer.argmax(), (28, 42))
+        assert 7 <= row < 21 and 21 <= col < 35
+
+
+def test_tokens_and_channel_last_features_go_back_on_their_grid():
+    images, grid = torch.empty(2, 3, 42, 70), torch.randn(2, 16, 3, 5)
+    for extra in (0, 1, 5):  # a class token, and four registers
+        tokens = torch.cat([torch.zeros(2, extra, 16), grid.flatten(2).mT], dim=1)
+        assert torch.equal(as_grid(tokens, images), grid)
+        assert torch.equal(as_grid(tokens, torch.empty(2, 3, 45, 74)), grid)
+    assert torch.equal(as_grid(grid.movedim(1, -1), images), grid)
+    assert as_grid(grid, images) is grid and as_grid(torch.empty(2, 16), images) is None
+
+
+@pytest.mark.parametrize("shape", [(60,), (9, 10, 11)])
+def test_named_layers_in_any_dimension(shape, rng):
+    torch.manual_seed(0)
+    network, images = nets.UNet(2, 3, width=8, ndim=len(shape)), rng.normal(size=(8, 2, *shape))
+    options = {"layer": ["input", "down.1", network.up[1]], "memory": 100, "rng": 0}
+    maps = nets.fit_novelty(network, images[2:], **options).by_layer(images[:2])
+    assert maps.shape == (2, 3, *shape) and abs(maps.mean()) < 0.3
+    again = nets.fit_novelty(network, list(torch.tensor(images[2:])), **options)
+    assert np.array_equal(again.by_layer(images[:2]), maps)
+
+
+def test_no_tensor_grows_with_the_image_times_the_memory(rng):
+    class Largest(TorchDispatchMode):
+        size = 0
+
+        def __torch_dispatch__(self, function, types, arguments=(), options=None):
+            result = function(*arguments, **options or {})
+            is_new = isinstance(result, torch.Tensor) and not function.is_view
+            if is_new and "conv" not in str(function):
+                self.size = max(self.size, result.numel())
+            return result
+
+    network, image = nn.Sequential(nn.Conv2d(3, 384, 1)), rng.normal(size=(1, 3, 128, 128))
+    novelty = nets.fit_novelty(network, image[..., :16], layer="0", memory=400, rng=0)
+    with Largest() as largest:
+        novelty(image)
+    assert 0 < largest.size < 384 * 128**2 / 20
+
+
+def test_a_cloud_is_found_against_other_scenes():
+    training, tiles = (uq.datasets.landsat(split, tile=32).inputs for split in ("train", "test"))
+    novelty = nets.fit_novelty(nets.pretrained("landsat_unet"), training, rng=0)
+    reference, clean = uq.fit_reference(novelty(tiles[:39]), aligned=False), tiles[39:]
+    disc = np.hypot(*(np.indices((32, 32)) - 12)) <= 5
+    assert sum(reference.test(one).reject for one in novelty(clean)) <= 2
+    assert all(reference.test(one).mask[disc].any() for one in novelty(np.where(disc, 6.4, clean)))
+
+
+def test_constant_training_images_and_mistakes(inputs):
+    network = nets.UNet(3, 2, width=4)
+    maps = nets.fit_novelty(network, 0 * inputs, memory=50, rng=0)(inputs[:2] * [[[[0]]], [[[1]]]])
+    assert np.isfinite(maps).all() and maps[0].max() < maps[1].min()
+    for layer, message in [
+        ("head", "named_modules"),
+        ("pool", "ran 2 times"),
+        ([], "at least one"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            nets.fit_novelty(network, inputs, layer=layer)
+    with pytest.raises(ValueError, match="no grid"):
+        nets.fit_novelty(nn.Sequential(network, nn.Flatten()), inputs, layer="1")
+    novelty = nets.fit_novelty(network, inputs, memory=50)
+    with pytest.raises(ValueError, match="batch axis"):
+        novelty(inputs[0])
+    with pytest.raises(ValueError, match="28 channels where training gave 3"):
+        novelty(np.moveaxis(inputs, 1, -1))
