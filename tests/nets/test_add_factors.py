@@ -31,13 +31,14 @@ def own_logits(network, image):
 def test_the_prediction_is_the_networks_own(name, inputs):
     plain = stranger(name)
     expected = own_logits(plain, inputs[0])
+    hooks = [len(layer._forward_hooks) for layer in plain.modules()]
     network = nets.add_factors(plain.train(), inputs[1:], rank=5, rng=0)
     assert network.layer == ("decode_head.classifier" if name == "SegFormer" else "last")
     model = network.predict(inputs[0])
     assert np.array_equal(model.mean, expected) and model.rank == 5
     assert (model.sample(5, rng=0) != model.predict()).any()
     assert torch.is_grad_enabled() and all(layer.training for layer in plain.modules())
-    assert not any(layer._forward_hooks for layer in plain.modules())
+    assert hooks == [len(layer._forward_hooks) for layer in plain.modules()]
     assert all(parameter.grad is None for parameter in plain.parameters())
 
 
@@ -83,6 +84,7 @@ def test_thinning_keeps_sums_and_a_rare_region(rng):
 
 
 @pytest.mark.parametrize("shape", [(40,), (12, 14), (6, 7, 8)])
+@pytest.mark.filterwarnings("ignore:.*look like probabilities")  # an untrained single logit
 def test_spread_is_the_deviation_of_the_gap_at_doubtful_pixels(shape, rng):
     torch.manual_seed(0)
     images = rng.normal(size=(4, 2, *shape))

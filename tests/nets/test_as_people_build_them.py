@@ -145,6 +145,7 @@ def use_everything(rng):
     nets.pretrained("vae_small")
 
 
+@pytest.mark.filterwarnings("ignore:.*look like probabilities")  # an untrained single logit
 def test_work_on_the_cpu_asks_nothing_of_a_gpu(monkeypatch, rng):
     def touched(*arguments, **options):
         pytest.fail("this call starts or reseeds a GPU")
@@ -158,6 +159,7 @@ def test_work_on_the_cpu_asks_nothing_of_a_gpu(monkeypatch, rng):
     use_everything(rng)
 
 
+@pytest.mark.filterwarnings("ignore:.*look like probabilities")  # an untrained single logit
 def test_no_float64_is_moved_to_a_device(rng):
     class Moves(TorchFunctionMode):
         dtypes = set()

@@ -51,12 +51,14 @@ def test_the_hidden_layers_of_any_network_place_a_strange_patch(name, inputs):
 
 def test_tokens_and_channel_last_features_go_back_on_their_grid():
     images, grid = torch.empty(2, 3, 42, 70), torch.randn(2, 16, 3, 5)
+    vit, unknown = nn.Conv2d(3, 16, 14, 14), nn.Identity()
     for extra in (0, 1, 5):  # a class token, and four registers
         tokens = torch.cat([torch.zeros(2, extra, 16), grid.flatten(2).mT], dim=1)
-        assert torch.equal(as_grid(tokens, images), grid)
-        assert torch.equal(as_grid(tokens, torch.empty(2, 3, 45, 74)), grid)
-    assert torch.equal(as_grid(grid.movedim(1, -1), images), grid)
-    assert as_grid(grid, images) is grid and as_grid(torch.empty(2, 16), images) is None
+        assert torch.equal(as_grid(tokens, images, unknown), grid)
+        assert torch.equal(as_grid(tokens, torch.empty(2, 3, 45, 74), vit), grid)
+    assert torch.equal(as_grid(grid.movedim(1, -1), images, unknown), grid)
+    assert as_grid(grid, images, unknown) is grid
+    assert as_grid(torch.empty(2, 16), images, unknown) is None
 
 
 @pytest.mark.parametrize("shape", [(60,), (9, 10, 11)])

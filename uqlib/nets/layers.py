@@ -103,7 +103,7 @@ def batches(network: nn.Module, inputs: Any, label: str, progress: bool) -> Iter
         raise ValueError("inputs holds no image")
     shapes = {as_array(image, "inputs").shape for image in inputs}
     shape = max(shapes, key=math.prod)
-    first = next((m for m in network.modules() if isinstance(m, WEIGHTED)), None)
+    first = _first_layer(network)
     axes = len(getattr(first, "kernel_size", ()))  # torch's convolutions accept a lone image
     if len(shape) < 2 or (len(shape) == axes and len(inputs) == getattr(first, "in_channels", 0)):
         raise ValueError(f"inputs of shape {(len(inputs), *shape)} lack a batch axis; add [None]")
@@ -114,23 +114,32 @@ def batches(network: nn.Module, inputs: Any, label: str, progress: bool) -> Iter
             advance(len(batch))
 
 
-def _patch_grid(tokens: int, shape: tuple[int, ...]) -> tuple[int, ...] | None:
-    """The grid of square patches of an image that gives this many tokens, less a few extra."""
-    fits = []
+def _first_layer(network: nn.Module) -> nn.Module | None:
+    return next((layer for layer in network.modules() if isinstance(layer, WEIGHTED)), None)
+
+
+def _patch_grid(tokens: int, shape: tuple[int, ...], network: nn.Module) -> tuple[int, ...] | None:
+    """The grid of square patches of an image that gives this many tokens, less a few extra.
+
+    Several may fit. Patches that the first convolution cuts come first, merged or not, and then
+    those that tile the image exactly.
+    """
+    stride, fits = getattr(_first_layer(network), "stride", (1,))[-1], []
     for patch in range(1, max(shape) + 1):
+        is_cut = stride > 1 and math.log2(patch / stride).is_integer()
         for rounded in (math.floor, math.ceil):
             grid = tuple(rounded(side / patch) for side in shape)
             if 0 <= (extra := tokens - math.prod(grid)) <= min(_MOST_EXTRA_TOKENS, tokens / 2):
-                fits.append((any(side % patch for side in shape), extra, grid))
-    return min(fits)[2] if fits else None
+                fits.append((not is_cut, any(side % patch for side in shape), extra, grid))
+    return min(fits)[-1] if fits else None
 
 
-def as_grid(features: Tensor, batch: Tensor, layer: nn.Module | None = None) -> Tensor | None:
+def as_grid(features: Tensor, batch: Tensor, network: nn.Module, name: str = "") -> Tensor | None:
     """A view (B, F, *s) of features that are channel-first, channel-last or tokens (B, T, F).
 
-    None if they do not lie on a grid over the images of `batch`.
+    They come from the network's layer `name`. None if they lie on no grid over the images.
     """
-    shape = tuple(batch.shape[2:])
+    shape, layer = tuple(batch.shape[2:]), network.get_submodule(name)
     if features.ndim < 3 or len(features) != len(batch):
         return None
     if features.ndim == batch.ndim:
@@ -146,7 +155,7 @@ def as_grid(features: Tensor, batch: Tensor, layer: nn.Module | None = None) -> 
             return moved
         # Channels come first unless that would stretch the image far more.
         return moved if 1.5 * distortion(moved) < distortion(features) else features
-    grid = _patch_grid(features.shape[1], shape) if features.ndim == 3 else None
+    grid = _patch_grid(features.shape[1], shape, network) if features.ndim == 3 else None
     return features[:, -math.prod(grid) :].mT.unflatten(2, grid) if grid else None
 
 

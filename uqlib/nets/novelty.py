@@ -118,7 +118,7 @@ def _visit(
         def watch(given: Any, output: Any) -> None:
             output = output[0] if isinstance(output, tuple) else output  # as of attention layers
             features = given if source.side == "input" else result_of(output)
-            grid = as_grid(features, batch, network.get_submodule(source.layer))
+            grid = as_grid(features, batch, network, source.layer)
             if grid is None:
                 raise ValueError(
                     f"layer {source.layer!r} gives features of shape {tuple(features.shape)}, "
@@ -146,7 +146,7 @@ def _sources(network: nn.Module, batch: Tensor, layer: Any) -> list[Source]:
         return list(dict.fromkeys(found))
     hidden = []
     for name, features in weighted_layers(network, batch)[1:]:  # the first reads the image
-        grid = as_grid(features, batch, network.get_submodule(name))
+        grid = as_grid(features, batch, network, name)
         if grid is not None and grid.shape[1] <= _WIDEST and math.prod(grid.shape[2:]) > 1:
             hidden.append(Source(name, "input"))
     hidden = hidden or [Source("", "output")]

@@ -43,11 +43,11 @@ class UncertaintyMaps:
         return self.variance if self.aleatoric is None else self.variance + self.aleatoric
 
 
-@torch.no_grad()
 def _one_draw(network: nn.Module, batch: Tensor) -> Tensor:
-    output = network(batch.clone())  # it may change its input in place
-    if isinstance(output, LowRankLogits):
-        return output.sample(1)[:, 0]
+    with torch.no_grad():
+        output = network(batch.clone())  # it may change its input in place
+        if isinstance(output, LowRankLogits):
+            return output.sample(1)[:, 0]
     output = result_of(output)
     kernel = next(network.parameters(), batch)  # torch's convolutions accept a lone image
     if kernel.ndim - 1 == batch.ndim == output.ndim > 2 and kernel.shape[1] == len(batch):

@@ -87,7 +87,7 @@ class SSN(nn.Module):
         if not getattr(self.head, "enlarge", False):
             return self.head(self.backbone(images))
         features = result_of(self.backbone(images))
-        if (grid := as_grid(features, images)) is None:
+        if (grid := as_grid(features, images, self.backbone)) is None:
             raise ValueError(
                 f"the backbone's features of shape {tuple(features.shape)} lie on no grid over "
                 f"images of shape {tuple(images.shape)}"

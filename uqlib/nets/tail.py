@@ -23,11 +23,11 @@ class NotLastError(ValueError):
     """The layer's output does not become the network's logits."""
 
 
-def _logits(returned: object, batch: Tensor, output: str) -> Tensor:
+def _logits(network: nn.Module, returned: object, batch: Tensor, output: str) -> Tensor:
     if isinstance(returned, LowRankLogits):
         raise ValueError("network is an SSN, which has factors already; call its predict")
     result = result_of(returned)
-    logits = result if result.ndim == batch.ndim else as_grid(result, batch)
+    logits = result if result.ndim == batch.ndim else as_grid(result, batch, network)
     if logits is None:
         raise ValueError(
             f"network must return logits (B, C, *S) for inputs of shape {tuple(batch.shape)}, "
@@ -43,7 +43,6 @@ def _logits(returned: object, batch: Tensor, output: str) -> Tensor:
     return resize(logits, batch.shape[2:]) if is_coarse else logits
 
 
-@torch.inference_mode(False)
 def split_at(network: nn.Module, name: str, image: Tensor, output: str) -> Pass:
     """Run one image (channels, *S), and watch the layer `name`.
 
@@ -58,12 +57,12 @@ def split_at(network: nn.Module, name: str, image: Tensor, output: str) -> Pass:
         calls.append((features, scores.detach().requires_grad_()))
         return calls[-1][1].clone()
 
-    returned = run(network, image[None], {name: cut})
-    if len(calls) != 1:
-        raise NotLastError(f"layer {name!r} must run once, but ran {len(calls)} times")
-    features, scores = calls[0]
-    with torch.enable_grad():
-        logits = _logits(returned, image[None], output)
+    with torch.inference_mode(False), torch.enable_grad():
+        returned = run(network, image[None], {name: cut})
+        if len(calls) != 1:
+            raise NotLastError(f"layer {name!r} must run once, but ran {len(calls)} times")
+        features, scores = calls[0]
+        logits = _logits(network, returned, image[None], output)
         # The gradient Jᵀu is linear in u, so differentiating it by u applies J itself.
         probe, pulled = torch.zeros_like(logits, requires_grad=True), None
         if logits.requires_grad:
@@ -89,7 +88,7 @@ def split_at(network: nn.Module, name: str, image: Tensor, output: str) -> Pass:
 
 def find_last_layer(network: nn.Module, image: Tensor, output: str) -> str:
     """The last layer to run that makes the logits, which passes over any auxiliary head."""
-    classes = _logits(run(network, image[None], {}), image[None], output).shape[1]
+    classes = _logits(network, run(network, image[None], {}), image[None], output).shape[1]
     for name, _ in reversed(weighted_layers(network, image[None])):
         layer = network.get_submodule(name)
         if (layer.out_features if isinstance(layer, nn.Linear) else layer.out_channels) == classes:
