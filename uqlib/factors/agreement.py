@@ -100,5 +100,11 @@ def hungarian_iou(
     # The same optimum without the copies: each sample hands out m units, and each rater takes n.
     by_sample = sparse.kron(sparse.eye(n), np.ones((1, m)))
     by_rater = sparse.kron(np.ones((1, n)), sparse.eye(m))
-    best = linprog(-iou.ravel(), A_eq=sparse.vstack([by_sample, by_rater]), b_eq=[m] * n + [n] * m)
+    best = linprog(
+        -iou.ravel(),
+        A_eq=sparse.vstack([by_sample, by_rater]),
+        b_eq=[m] * n + [n] * m,
+        method="highs-ipm",
+        options={"presolve": False},  # which takes hundreds of times as long as solving
+    )
     return float(-best.fun / iou.size)
