@@ -1,7 +1,6 @@
 """Checks and conversions of what a `FactorModel` is built from."""
 
 import colorsys
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -140,8 +139,6 @@ def image(value: Any, shape: tuple[int, ...]) -> Array | None:
 def labels(value: Any, shape: tuple[int, ...]) -> Array | None:
     if value is None:
         return None
-    if isinstance(value, list | tuple) and value and isinstance(value[0], str | os.PathLike):
-        value = [as_raster(path, "labels", "labels") for path in value]  # a file for each rater
     array = as_finite(as_raster(value, "labels", "labels"), "labels")
     if shape not in (array.shape, array.shape[1:]) or (array != array.astype(int)).any():
         raise ValueError(

@@ -39,8 +39,8 @@ def from_samples(
     With `output="probabilities"` the draws are softmax outputs pₙ, as an ensemble's are, and
     `predict()` is the argmax of their mean p̄. A logarithm would let one very sure member outvote
     the rest, so draw n deviates by its tangent at p̄, (pₙ − p̄) / p̄, and counts with the weight √p̄
-    in the components. The mean is log p̄, stretched at each pixel to keep `probabilities()` near p̄.
-    The class axis is the one that sums to 1, and a single channel is the foreground's.
+    in the components. The mean is log p̄, with its gaps widened to keep `probabilities()`
+    near p̄. The class axis is the one that sums to 1, and a single channel is the foreground's.
 
     The draws may be files: a list, or a folder (its .npz files, if it has any). `key` picks one
     of several arrays in each. nnU-Net's .npz files are turned to the axis order of their NIfTI.
@@ -114,14 +114,13 @@ def _fit(
 def _stretch(mean: Array, loadings: Array, diag: Array) -> None:
     """Undo, in place, how noise flattens a softmax: E σ(m + sε) ≈ σ(m / √(1 + πs²/8)).
 
-    Here s is the spread between a pixel's two leading classes (MacKay 1992). No argmax changes.
+    Here m is a class's gap to the leading one, and s its spread (MacKay 1992). No argmax changes.
     """
-    for part in chunks(len(mean), BLOCK // mean.shape[1]):
-        pixels = np.arange(part.start, part.stop)
-        second, first = mean[part].argsort(axis=1)[:, -2:].T
-        variance = ((loadings[pixels, first] - loadings[pixels, second]) ** 2).sum(axis=1)
-        variance += diag[pixels, first] + diag[pixels, second]
-        mean[part] *= np.sqrt(1 + np.pi * variance / 8)[:, None]
+    for part in chunks(len(mean), BLOCK // mean.shape[1] + 1):
+        leader = np.arange(part.start, part.stop), mean[part].argmax(axis=1)
+        variance = ((loadings[part] - loadings[leader][:, None]) ** 2).sum(axis=2)
+        variance += diag[part] + diag[leader][:, None]
+        mean[part] += (mean[part] - mean[leader][:, None]) * (np.sqrt(1 + np.pi * variance / 8) - 1)
 
 
 def _is_softmax(draws: Array, axis: int) -> bool:
