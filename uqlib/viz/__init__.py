@@ -1,14 +1,13 @@
 """Colours, figures and widgets."""
 
 from .calibration_figures import plot_reliability, plot_review
-from .explorer import Explorer, explore
+from .explorer import Explorer, ExplorerState, explore
 from .factor_figures import plot_factor_flows, plot_overview, plot_scores, plot_sweeps
 from .live import live_figure
 from .map_figures import plot_grid, plot_maps, plot_regions, plot_result
 from .panels import class_legend
 from .pictures import flow_picture, image_picture, label_picture
 from .solutions import solution
-from .state import ExplorerState
 
 __all__ = [
     "Explorer",
