@@ -103,7 +103,9 @@ def restore(header: dict[str, Any], arrays: dict[str, Array]) -> Setting:
     """The setting in a file. Version 1 has only the first five fields."""
     regions = tuple(
         Region(
-            tuple(slice(*side) for side in box), arrays["region_rotations"][n], arrays["region_z"][n]
+            tuple(slice(*side) for side in box),
+            arrays["region_rotations"][n],
+            arrays["region_z"][n],
         )
         for n, box in enumerate(header.get("boxes", ()))
     )

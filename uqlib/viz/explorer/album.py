@@ -7,9 +7,9 @@ from typing import Any
 
 from ..._checks import Array, per_axis
 from .items import Item, is_path, open_item
+from .patches import Patches
 from .ranges import own_ranges
 from .readout import units_of
-from .patches import Patches
 from .state import ExplorerState
 
 QUICK = 2_000_000  # loadings; the ranges of a larger model follow its first picture
@@ -19,7 +19,12 @@ class Album:
     """`start` holds the options with which each image's `ExplorerState` is made."""
 
     def __init__(self, items: list[Item], spacing: Any, calibration: Any, **start: Any) -> None:
-        self.items, self.calibration, self._spacing, self._start = items, calibration, spacing, start
+        self.items, self.calibration, self._spacing, self._start = (
+            items,
+            calibration,
+            spacing,
+            start,
+        )
         self.index = -1
         self._states: dict[int, ExplorerState] = {}
         self._ranges: dict[int, Array] = {}

@@ -118,8 +118,12 @@ def advice(state: ExplorerState, cluster: int) -> tuple[list[int], str]:
     sentences = []
     for j in factors[:2]:
         values = flows.values[:, j]
-        kinds = np.ravel_multi_index((values > 0, flows.sources, flows.targets), (2, classes, classes))
-        up, a, b = np.unravel_index(np.bincount(kinds, np.abs(values)).argmax(), (2, classes, classes))
+        kinds = np.ravel_multi_index(
+            (values > 0, flows.sources, flows.targets), (2, classes, classes)
+        )
+        up, a, b = np.unravel_index(
+            np.bincount(kinds, np.abs(values)).argmax(), (2, classes, classes)
+        )
         sentences.append(
             f"z[{j}] to the {'right' if up else 'left'} for {model.class_names[a]} → "
             f"{model.class_names[b]} ({moved[j] / moved.sum():.0%} of what moves there)"

@@ -112,7 +112,10 @@ export class Patch {
 
   /** @param {number} factor */
   slopes(factor) {
-    return this.lines.subarray((factor + 1) * this.rivals.length, (factor + 2) * this.rivals.length);
+    return this.lines.subarray(
+      (factor + 1) * this.rivals.length,
+      (factor + 2) * this.rivals.length,
+    );
   }
 
   /** One multiply-add a rival for each slider that has moved. @param {number[]} z */
@@ -581,7 +584,9 @@ class View {
       ...(this.overview.image.length ? [["image", "image"]] : []),
     ];
     if (!this.stale("layers", layers)) return;
-    this.layer.replaceChildren(...layers.map(([value, text]) => element("option", { value }, text)));
+    this.layer.replaceChildren(
+      ...layers.map(([value, text]) => element("option", { value }, text)),
+    );
   }
 
   /** A slider's value has changed, perhaps only to z as the slider rounds it.
@@ -695,10 +700,13 @@ class View {
       this.drag = this.corner = undefined;
       this.redraw();
     };
-    stage.onpointerleave = stage.onpointercancel = stage.onblur = () => {
-      this.cursor = this.drag = this.corner = undefined;
-      this.redraw();
-    };
+    stage.onpointerleave =
+      stage.onpointercancel =
+      stage.onblur =
+        () => {
+          this.cursor = this.drag = this.corner = undefined;
+          this.redraw();
+        };
     stage.addEventListener("wheel", (event) => this.wheel(event, ...place(event)), {
       passive: false,
     });
@@ -714,7 +722,8 @@ class View {
   wheel(event, x, y) {
     const turn = (event.deltaY || event.deltaX) * (event.deltaMode ? 30 : 1);
     if (event.shiftKey) this.goToSlice(this.camera.index + Math.sign(turn));
-    else if (turn > 0 && this.camera.zoom === 1) return; // the page scrolls on
+    else if (turn > 0 && this.camera.zoom === 1)
+      return; // the page scrolls on
     else this.camera.magnify(Math.exp(-turn / (event.ctrlKey ? 100 : 350)), x, y);
     event.preventDefault();
     this.redraw();
@@ -787,7 +796,9 @@ class View {
   /** Only a pixel that can be seen can be clicked. */
   click() {
     const pixel = this.cursor;
-    const seen = [this.detail, this.overview].some((p) => p && pixel && covers(p.box, boxOf(pixel)));
+    const seen = [this.detail, this.overview].some(
+      (p) => p && pixel && covers(p.box, boxOf(pixel)),
+    );
     if (!seen || this.switching) return;
     if (this.model.send && this.layer.value !== "changes") this.layer.value = "edited";
     this.ask("click", { pixel });
@@ -840,7 +851,8 @@ class View {
   pen(canvas) {
     const { width, height } = this.camera;
     const [wide, tall] = [width, height].map((side) => Math.round(side * devicePixelRatio));
-    if (canvas.width !== wide || canvas.height !== tall) [canvas.width, canvas.height] = [wide, tall];
+    if (canvas.width !== wide || canvas.height !== tall)
+      [canvas.width, canvas.height] = [wide, tall];
     const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
     pen.setTransform(wide / width, 0, 0, tall / height, 0, 0);
     pen.clearRect(0, 0, width, height);
@@ -992,7 +1004,9 @@ class View {
       scene.shape.map((side) => [0, side]),
     );
     const live = this.model.send ? whole && overview.step === 1 : true;
-    root?.querySelector(".uq-readout")?.toggleAttribute("data-behind", !live && this.moved.size > 0);
+    root
+      ?.querySelector(".uq-readout")
+      ?.toggleAttribute("data-behind", !live && this.moved.size > 0);
     if (!live) return;
     overview.moveTo(this.z);
     const counts = overview.count(scene.names.length);
@@ -1041,7 +1055,11 @@ class View {
       about?.percents[n] ? [line(k, element("span", {}, `${about.percents[n]}%`))] : [],
     );
     tip.replaceChildren(
-      element("b", {}, line(label, element("span", {}, `(${cursor.slice(-scene.ndim).join(", ")})`))),
+      element(
+        "b",
+        {},
+        line(label, element("span", {}, `(${cursor.slice(-scene.ndim).join(", ")})`)),
+      ),
       ...(chances.length ? [element("small", {}, "the model's probabilities"), ...chances] : []),
     );
     const [x, y] = camera.rectangle(cursor.map((at) => [at + 0.5, at + 0.5]));

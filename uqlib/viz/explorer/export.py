@@ -24,7 +24,10 @@ def whole_patch(patches: Patches, region: int | None) -> dict[str, Any]:
         )
     patch = patches.cut(patches.whole, step, region, thin=False)  # thin picks would bias areas
     classes, percents = likeliest(patches.state.given, patches.picks(patches.whole, step).ravel())
-    arrays = patch["arrays"] | {"likeliest": classes.astype("<u2"), "percents": percents.astype("u1")}
+    arrays = patch["arrays"] | {
+        "likeliest": classes.astype("<u2"),
+        "percents": percents.astype("u1"),
+    }
     return patch | {"arrays": {name: _packed(bytes(array)) for name, array in arrays.items()}}
 
 
@@ -40,7 +43,9 @@ def _range(label: str, trait: str, low: float, high: float, step: float, name: s
     )
 
 
-def page(traits: dict[str, Any], cards: list[Card], main: list[int], readout: str, title: str) -> str:
+def page(
+    traits: dict[str, Any], cards: list[Card], main: list[int], readout: str, title: str
+) -> str:
     """`traits` are those of a `Canvas`. Native inputs stand in for the notebook's controls."""
     rows = {
         j: f'<div class="uq-row">{card.html}'
@@ -55,7 +60,9 @@ def page(traits: dict[str, Any], cards: list[Card], main: list[int], readout: st
     controls = _range("opacity", "opacity", 0, 1, 0.05)
     if traits["scene"]["ndim"] == 3:
         options = "".join(f"<option>{axis}</option>" for axis in range(3))
-        controls += f'<label class="uq-native">axis<select data-trait="axis">{options}</select></label>'
+        controls += (
+            f'<label class="uq-native">axis<select data-trait="axis">{options}</select></label>'
+        )
         for axis, side in enumerate(traits["scene"]["shape"]):
             controls += _range("slice", f"slice{axis}", 0, side - 1, 1)
     return string.Template(asset("page.html")).substitute(

@@ -80,7 +80,9 @@ def _models_in(folder: Path) -> list[Path]:
 def _one_for_each(keys: list[Any], names: list[Any], values: Any, role: str) -> list[Any]:
     if values is None or isinstance(values, Mapping):
         values = values or {}
-        spellings = [(key, name, name and stem(name)) for key, name in zip(keys, names, strict=True)]
+        spellings = [
+            (key, name, name and stem(name)) for key, name in zip(keys, names, strict=True)
+        ]
         found = [next((values[s] for s in some if s in values), None) for some in spellings]
         if values and all(one is None for one in found):
             warn(f"{role} has the names {list(values)}, but the models have {keys}")
@@ -110,7 +112,11 @@ def _places_by_name(names: list[str], files: Sequence[Any], role: str) -> list[i
     """For each name its file: west.npz goes with west.png, or else with west_anything.png."""
     wanted, stems = ([stem(one).casefold() for one in some] for some in (names, files))
     owners = [
-        max((own for own in wanted if re.match(rf"{re.escape(own)}($|[-_. ])", s)), key=len, default=None)
+        max(
+            (own for own in wanted if re.match(rf"{re.escape(own)}($|[-_. ])", s)),
+            key=len,
+            default=None,
+        )
         for s in stems
     ]
     places = []

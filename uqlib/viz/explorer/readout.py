@@ -43,7 +43,9 @@ def readout(
     spans = ["…"] * model.n_classes
     if ranges is not None:
         spans = [f"{units.format(low)}–{units.format(high)}" for low, high in ranges]
-    columns = zip(map(html.escape, model.class_names), model.colors, state.areas, spans, strict=True)
+    columns = zip(
+        map(html.escape, model.class_names), model.colors, state.areas, spans, strict=True
+    )
     rows = "".join(
         f'<tr data-class="{k}"><th scope="row" title="{name}"><span class="uq-swatch" '
         f'style="background:{color}"></span>{name}</th>'
@@ -54,7 +56,9 @@ def readout(
     what += " (whole volume)" * (len(model.shape) == 3)
     kind = f"the model's own {LEVEL:.0%} range, not calibrated"
     if calibration is not None:
-        kind = f"its {100 * calibration.level:g}% range, calibrated on {calibration.n_images} images"
+        kind = (
+            f"its {100 * calibration.level:g}% range, calibrated on {calibration.n_images} images"
+        )
     notes = (
         f'<b>Plausibility:</b> <span class="uq-plausibility">'
         f"{model.plausibility(state.values(region)):.1%}</span> of random samples lie farther from "

@@ -105,7 +105,10 @@ class Explorer(widgets.VBox):
             widgets.jsdlink((self.opacity, "value"), (self.canvas, "opacity")),
             widgets.jsdlink((self.chooser, "index"), (self.canvas, "wanted")),
             widgets.jsdlink((self.axis, "index"), (self.canvas, "axis")),
-            *(widgets.jslink((self.slices[n], "value"), (self.canvas, f"slice{n}")) for n in range(3)),
+            *(
+                widgets.jslink((self.slices[n], "value"), (self.canvas, f"slice{n}"))
+                for n in range(3)
+            ),
         ]
         _show(self.chooser, len(items) > 1)
 
@@ -283,10 +286,14 @@ class Explorer(widgets.VBox):
         """Fit the controls to the image that has just been opened."""
         album, state, model, result = self._open, self.state, self.state.given, self.state.result
         state.on_change = self._guard(lambda: None)
-        if (classes := tuple((n, k) for k, n in enumerate(model.class_names))) != self.brush.options:
+        if (
+            classes := tuple((n, k) for k, n in enumerate(model.class_names))
+        ) != self.brush.options:
             self.brush.options = classes
             self.brush.value = int(np.argsort(state.areas, kind="stable")[-2])  # likely wanted
-        for axis, (slider, side) in enumerate(zip(self.slices, padded(model.shape, 1), strict=True)):
+        for axis, (slider, side) in enumerate(
+            zip(self.slices, padded(model.shape, 1), strict=True)
+        ):
             start = slider.value if slider.max == side - 1 and self._slices else side // 2
             slider.max, slider.value = side - 1, self._slices.get(album.index, [start] * 3)[axis]
         if len(model.shape) < 3:
@@ -299,7 +306,9 @@ class Explorer(widgets.VBox):
         _show(self.cluster, result is not None)
         _show(self.replace_button, False)
         if len(album.items) > 1:
-            self.filename.value = str(self._folder() / f"{stem(album.items[album.index].name)}-setting.npz")
+            self.filename.value = str(
+                self._folder() / f"{stem(album.items[album.index].name)}-setting.npz"
+            )
         self.canvas.zoom_to(None)
         album.start_ranges(self._ranges_found)
 
@@ -313,7 +322,10 @@ class Explorer(widgets.VBox):
         self.state.move(factor, value, region=self._region)
 
     def _dragged(self, move: dict[str, Any]) -> None:
-        if move["region"] == self._region and self.state.values(self._region)[move["factor"]] != move["value"]:
+        if (
+            move["region"] == self._region
+            and self.state.values(self._region)[move["factor"]] != move["value"]
+        ):
             self._move(move["factor"], move["value"])
         if move["revision"] == self.canvas.values["revision"]:
             self.canvas.follow(move["factor"], move["value"])
