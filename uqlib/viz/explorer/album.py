@@ -5,11 +5,10 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from ..._checks import Array, per_axis
+from ..._checks import Array
 from .items import Item, is_path, open_item
 from .patches import Patches
 from .ranges import own_ranges
-from .readout import units_of
 from .state import ExplorerState
 
 QUICK = 2_000_000  # loadings; the ranges of a larger model follow its first picture
@@ -18,14 +17,8 @@ QUICK = 2_000_000  # loadings; the ranges of a larger model follow its first pic
 class Album:
     """`start` holds the options with which each image's `ExplorerState` is made."""
 
-    def __init__(self, items: list[Item], spacing: Any, calibration: Any, **start: Any) -> None:
-        self.items, self.calibration, self._spacing, self._start = (
-            items,
-            calibration,
-            spacing,
-            start,
-        )
-        self.index = -1
+    def __init__(self, items: list[Item], calibration: Any, **start: Any) -> None:
+        self.items, self.calibration, self._start, self.index = items, calibration, start, -1
         self._states: dict[int, ExplorerState] = {}
         self._ranges: dict[int, Array] = {}
         self._stop = threading.Event()
@@ -47,8 +40,6 @@ class Album:
             state = ExplorerState(model, **options, **self._start)
         elif not hasattr(state, "given"):
             state = state.reopened(open_item(item)[0])
-        shape = state.given.shape
-        spacing = None if self._spacing is None else per_axis(self._spacing, len(shape), "spacing")
         if self.calibration is not None and self.calibration.n_classes != state.given.n_classes:
             raise ValueError(
                 f"calibration is for {self.calibration.n_classes} classes, but the model has "
@@ -56,7 +47,7 @@ class Album:
             )
         self._leave()
         self._states[index], self.index = state, index
-        self.patches, self.units = Patches(state), units_of(shape, state.space, spacing)
+        self.patches = Patches(state)
 
     def _leave(self) -> None:
         self._stop.set()

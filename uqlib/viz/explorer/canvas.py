@@ -9,7 +9,6 @@ import numpy as np
 import traitlets
 
 from .patches import DETAIL, OVERVIEW, Patches, corners, likeliest, padded
-from .readout import Units
 from .state import ExplorerState, Pixel
 
 
@@ -22,9 +21,9 @@ def linked(trait: Any) -> Any:
     return trait.tag(sync=True, echo_update=False)
 
 
-def scene_of(state: ExplorerState, units: Units, patch: dict[str, Any]) -> dict[str, Any]:
+def scene_of(state: ExplorerState, patch: dict[str, Any]) -> dict[str, Any]:
     """A `Scene` of explorer.js, short of its `id` and `image`."""
-    model = state.given
+    model, units = state.given, state.units
     spacing = units.spacing if len(model.shape) > 1 else [model.shape[0] / 6, 1]  # as a strip
     return {
         "shape": padded(model.shape, 1),
@@ -72,7 +71,7 @@ class Canvas(anywidget.AnyWidget):
         return self
 
     def show(
-        self, patches: Patches, units: Units, image: int, region: int | None, plane: tuple[int, int]
+        self, patches: Patches, image: int, region: int | None, plane: tuple[int, int]
     ) -> None:
         """Send what has changed. A large volume's overview is the slice `plane`: (axis, index)."""
         state, z = patches.state, patches.state.values(region).tolist()
@@ -83,7 +82,7 @@ class Canvas(anywidget.AnyWidget):
                     box[plane[0]] = plane[1], plane[1] + 1
                 patch = patches.cut(box, patches.step(box, OVERVIEW, region), region)
                 identity = {"id": self.scene.get("id", 0) + 1, "image": image}
-                self.scene, self._key = scene_of(state, units, patch) | identity, key
+                self.scene, self._key = scene_of(state, patch) | identity, key
                 self.push(z)
             elif z != self.values["z"]:
                 self.push(z)

@@ -39,7 +39,8 @@ def _packed(data: bytes) -> str:
 def _range(label: str, trait: str, low: float, high: float, step: float, name: str = "") -> str:
     return (
         f'<label class="uq-native">{label}<input type="range" data-trait="{trait}" min="{low}" '
-        f'max="{high}" step="{step}" aria-label="{html.escape(name or label)}"><output></output></label>'
+        f'max="{high}" step="{step}" aria-label="{html.escape(name or label)}">'
+        "<output></output></label>"
     )
 
 

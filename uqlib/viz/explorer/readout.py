@@ -1,45 +1,18 @@
 """The legend, which is also the table of areas. explorer.js keeps its numbers live."""
 
 import html
-import math
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from ..._checks import Array
-from ...io import Raster
 from .ranges import LEVEL
 from .state import ExplorerState
 
 
-class Units(NamedTuple):
-    spacing: list[float]  # along each axis of the image
-    name: str
-    scale: float  # of these units in a pixel
-    decimals: int
-
-    def format(self, pixels: float) -> str:
-        return f"{pixels * self.scale:,.{self.decimals}f}"
-
-
-def units_of(shape: tuple[int, ...], space: Raster | None, spacing: Array | None) -> Units:
-    """Millimetres where `spacing` or a NIfTI file gives them, and else a count of pixels."""
-    ndim, in_mm = len(shape), spacing is not None
-    if spacing is None and space is not None and space.spacing is not None:
-        spacing, in_mm = np.array(space.spacing[:ndim]), space.affine is not None
-    sides = [1.0] * ndim if spacing is None else spacing.tolist()
-    if not in_mm:
-        return Units(sides, "voxels" if ndim == 3 else "pixels", 1, 0)
-    scale = math.prod(sides) / (1000 if ndim == 3 else 1)
-    decimals = max(0, 4 - math.floor(math.log10(scale * math.prod(shape))))
-    return Units(sides, ("mm", "mm²", "mL")[ndim - 1], scale, decimals)
-
-
 def readout(
-    state: ExplorerState, region: int | None, units: Units, ranges: Array | None, calibration: Any
+    state: ExplorerState, region: int | None, ranges: Array | None, calibration: Any
 ) -> str:
     """`ranges` (C, 2) are in pixels, and None while they are being computed."""
-    model = state.given
+    model, units = state.given, state.units
     spans = ["…"] * model.n_classes
     if ranges is not None:
         spans = [f"{units.format(low)}–{units.format(high)}" for low, high in ranges]
@@ -66,6 +39,7 @@ def readout(
     )
     if broken := len(state.broken_clicks):
         verb = "holds" if broken == 1 else "hold"
-        notes += f' <b class="uq-broken">{broken} of {len(state.clicks)} clicks no longer {verb} (✕).</b>'
+        count = f"{broken} of {len(state.clicks)} clicks"
+        notes += f' <b class="uq-broken">{count} no longer {verb} (✕).</b>'
     table = f'<table style="--uq-range: {max(map(len, spans)) - 0.5}ch">{rows}</table>'
     return f"<p><b>{what}</b>, and {kind}.</p>{table}<p>{notes}</p>"

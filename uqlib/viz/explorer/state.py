@@ -18,6 +18,7 @@ from ...factors.setting import ROTATION_OF_Z, Setting, fingerprint, same_fingerp
 from ...io.storage import PathLike
 from . import files
 from .ranges import own_ranges
+from .units import units_of
 
 if TYPE_CHECKING:
     from ...inference import TestResult
@@ -42,7 +43,8 @@ class ExplorerState:
     """One image's rotated `model`, the current `z`, and the `regions` and `clicks` on top of it.
 
     A `setting`, or its file, is the place to start from. A segmentation saved as NIfTI takes the
-    affine of `space`. A method that fails or is interrupted changes nothing.
+    affine of `space`, which also gives the `spacing` in millimetres unless that is passed.
+    A method that fails or is interrupted changes nothing.
     """
 
     def __init__(
@@ -54,10 +56,12 @@ class ExplorerState:
         space: io.Raster | None = None,
         rng: Seed = None,
         setting: Setting | PathLike | None = None,
+        spacing: Any = None,
     ) -> None:
         if result is not None and result.mask.shape != model.shape:
             raise ValueError(f"result must have the shape {model.shape}, got {result.mask.shape}")
         self.given, self.result, self.space, self.temperature = model, result, space, 1.0
+        self.units = units_of(model.shape, space, spacing)
         self.clicks: dict[Pixel, int] = {}
         self.local, self.rotation = LocalEdits(), AS_GIVEN
         self.rotations = (AS_GIVEN, *ROTATIONS, *(f"stored {n}" for n in model.stored_rotations))
@@ -210,7 +214,7 @@ class ExplorerState:
         """Add a click, and honour all clicks by `model.edit`, from where the sliders were put."""
         start = self._z - self._pull  # or the earlier clicks would count twice
         clicks = {**self.clicks, tuple(map(int, pixel)): label}
-        edit = self.local.shifted(self.model).edit(clicks, z=start)
+        edit = self.local.shifted(self.model).edit(clicks, z=start, spacing=self.units.spacing)
         local = replace(self.local, residual=Residual.of(edit, self.given.shape))
         with self.step():
             self._set(z=edit.z, pull=edit.z - start, clicks=dict(edit.clicks), local=local)

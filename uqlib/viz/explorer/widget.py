@@ -53,7 +53,7 @@ class Explorer(widgets.VBox):
         spacing: Any = None,
     ) -> None:
         entries = [Item(*item) for item in items]
-        album = Album(entries, spacing, calibration, rotation=rotation, rng=rng)
+        album = Album(entries, calibration, rotation=rotation, rng=rng, spacing=spacing)
         album.open(0)  # before any widget is made, as it may fail
         self._album, self._lock = album, threading.RLock()  # Jupyter may call from another thread
         self._acting = False  # while true, changes to the controls are our own
@@ -201,7 +201,7 @@ class Explorer(widgets.VBox):
             album.find_ranges()
             patch = export.whole_patch(album.patches, region)
             traits = {
-                "scene": scene_of(self.state, album.units, patch) | {"id": 0, "image": 0},
+                "scene": scene_of(self.state, patch) | {"id": 0, "image": 0},
                 "marks": marks_of(self.state, region),
                 **{name: getattr(self.canvas, name) for name in ("values", "target", "cluster")},
                 **{name: getattr(self, name).value for name in ("opacity", "axis")},
@@ -385,7 +385,7 @@ class Explorer(widgets.VBox):
 
     def _readout(self) -> str:
         album = self._open
-        return readout(self.state, self._region, album.units, album.ranges, album.calibration)
+        return readout(self.state, self._region, album.ranges, album.calibration)
 
     def _list_regions(self, chosen: int | None) -> None:
         regions = [(f"region {n + 1}", n) for n in range(len(self.state.regions))]
@@ -395,7 +395,7 @@ class Explorer(widgets.VBox):
 
     def _sync(self) -> None:
         album, state, region, axis = self._open, self.state, self._region, self.axis.value
-        self.canvas.show(album.patches, album.units, album.index, region, (axis, self.slice.value))
+        self.canvas.show(album.patches, album.index, region, (axis, self.slice.value))
         self.canvas.cluster = cluster = self.cluster.value
         own = None if region is None else state.regions[region].box
         key = (album.index, state.model.rotation.tolist(), own, axis, cluster)
