@@ -19,11 +19,11 @@ from .storage import PathLike, check_size, reading
 
 
 def _readable(folder: PathLike) -> dict[Path, Any]:
-    listed = sorted(Path(folder).expanduser().iterdir(), key=_natural_order)
+    listed = sorted(Path(folder).expanduser().iterdir(), key=natural_order)
     return {file: kind for file in listed if (kind := format_named(file)) and file.name[0] != "."}
 
 
-def _natural_order(file: Path) -> tuple[list[Any], str]:
+def natural_order(file: Path) -> tuple[list[Any], str]:
     parts = re.split(r"(\d+)", file.name.casefold())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], file.name
 

@@ -14,7 +14,7 @@ from ..._checks import warn
 from ..._progress import progress_bar
 from ...calibration import expected_error
 from ...factors import FactorModel, Rotation, _inputs
-from ...io.files import natural_order
+from ...io.stacks import natural_order
 from .files import holds_model
 
 
