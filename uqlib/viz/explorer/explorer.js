@@ -610,6 +610,7 @@ class View {
       this.ask("move", { factor, value: this.z[factor], region, revision: values.revision });
       if (this.model.send) values.z[factor] = this.z[factor]; // for views that are opened later
     }
+    if (this.moved.size) this.redraw();
     this.moved.clear();
   }
 
@@ -971,6 +972,7 @@ class View {
   /** Ask for the pixels in view, if the patches at hand are too coarse or lack them. */
   async sharpen() {
     const { camera, scene } = this;
+    this.timer = 0;
     if (this.holding || this.drag || this.asking("view") || this.switching) return;
     // A thinned patch shows the rare classes of the moment at which it was cut.
     const moment = this.marks.areas.join();
