@@ -117,6 +117,9 @@ def running(browser, folder: Path):
         port = free.getsockname()[1]
     token = secrets.token_hex()
     private = {f"JUPYTER_{k}_DIR": str(folder / f".{k}") for k in ("CONFIG", "DATA", "RUNTIME")}
+    settings = folder / ".CONFIG/lab/user-settings/@jupyterlab/apputils-extension"
+    settings.mkdir(parents=True)
+    (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false"}')
     environment = os.environ | private | {"PYTHONPATH": str(ROOT), "UQLIB_PROGRESS": "0"}
     command = [
         *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"),

@@ -28,14 +28,18 @@ def request(explorer, kind, **content):
 
 
 def drag(explorer, factor, value, **stale):
-    now = {"region": explorer.canvas.marks["region"], "revision": explorer.canvas.values["revision"]}
+    now = {
+        "region": explorer.canvas.marks["region"],
+        "revision": explorer.canvas.values["revision"],
+    }
     request(explorer, "move", factor=factor, value=value, **(now | stale))
 
 
 def decode(patch, z):
     """A patch's labels, in plain Python."""
     labels, counts, rivals = (
-        np.frombuffer(patch["arrays"][name], "<u2").copy() for name in ("leaders", "counts", "rivals")
+        np.frombuffer(patch["arrays"][name], "<u2").copy()
+        for name in ("leaders", "counts", "rivals")
     )
     scores = np.r_[1, z] @ np.frombuffer(patch["arrays"]["lines"], "<i2").reshape(len(z) + 1, -1)
     for point, own in enumerate(np.split(np.arange(len(rivals)), counts.cumsum(dtype=int)[:-1])):
@@ -116,7 +120,9 @@ def test_clicks_undo_and_names_that_stay_text(tmp_path):
     assert not explorer.canvas.marks["clicks"][0]["holds"]
     explorer.export(tmp_path / "page.html")
     shown = [explorer.readout.value, *(card.html for card in explorer.factors.cards)]
-    assert all("<img src=x" not in text for text in [*shown, (tmp_path / "page.html").read_text("utf-8")])
+    assert all(
+        "<img src=x" not in text for text in [*shown, (tmp_path / "page.html").read_text("utf-8")]
+    )
     explorer.undo.click()
     explorer.undo.click()
     assert not painted(explorer).any() and explorer.undo.disabled
@@ -224,7 +230,9 @@ def test_saving_and_loading_from_the_widget(in_an_empty_folder):
     for name, message in (" ", "type a file name"), ("model.npz", "never replaced"):
         explorer.filename.value = name
         explorer.save_button.click()
-        assert message in explorer.message.value and explorer.replace_button.layout.display == "none"
+        assert (
+            message in explorer.message.value and explorer.replace_button.layout.display == "none"
+        )
 
 
 def test_many_images_keep_their_edits_and_no_click_lands_on_another(tmp_path):

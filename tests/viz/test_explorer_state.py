@@ -185,7 +185,9 @@ def test_a_setting_comes_back_whole_under_any_rotation(model, tmp_path):
     opened = ExplorerState(turned)
     opened.load(tmp_path / "mine.npz")
     for state in opened, ExplorerState(model, setting=tmp_path / "mine.npz"):
-        assert state.rotation == "varimax" and np.allclose(state.model.loadings, saved.model.loadings)
+        assert state.rotation == "varimax" and np.allclose(
+            state.model.loadings, saved.model.loadings
+        )
         assert summary(state)[2:-2] == summary(saved)[2:-2]
         twin = copy.copy(saved)
         for one in state, twin:
@@ -215,7 +217,9 @@ def test_a_setting_of_another_image_is_refused_but_not_a_rerun(model, rng):
 
 @pytest.mark.parametrize(("version", "pixels", "regions"), [(1, 48, 0), (2, 72, 1)])
 def test_every_version_of_a_setting_opens(version, pixels, regions):
-    model, setting = (uq.load(FILES / name) for name in ("factor-model-1.npz", f"setting-{version}.npz"))
+    model, setting = (
+        uq.load(FILES / name) for name in ("factor-model-1.npz", f"setting-{version}.npz")
+    )
     state = ExplorerState(model, setting=setting)
     assert state.clicks == {(5, 3): 1} and len(state.regions) == regions and not state.can_undo
     assert np.array_equal(state.segmentation, setting.segmentation) and state.areas[1] == pixels

@@ -85,6 +85,7 @@ class Album:
         threading.Thread(target=work, name="uqlib ranges", daemon=True).start()
 
     def close(self) -> None:
-        self._leave()
+        self._stop.set()
+        self.state.on_change = None
         self.items, self._states = [], {}
         vars(self).pop("patches", None)

@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from ..._checks import Array
 from ...factors import FactorModel, sparse_flows, summarise_factors
@@ -17,7 +17,8 @@ from .state import ExplorerState
 
 MOST_LOADINGS = 12_000_000  # a larger model is described from every n-th pixel
 THUMBNAIL = 60, 52  # its greatest width and height, in screen pixels
-COMPACT = 0.75  # the share of a flow that must lie in one half of the picture to be placed there
+GROUND = 0.45, 1  # the image's darkest and lightest, so that dark colours show on it too
+COMPACT = 0.7  # the share of a flow that must lie in one half of the picture to be placed there
 
 
 class Card(NamedTuple):
@@ -102,7 +103,8 @@ def _thumbnail(
     sums = np.bincount(where, gains, math.prod(size)).reshape(size)
     means = sums * cells.prod() / math.prod(shape)
     if image is not None:
-        image = np.asarray(Image.fromarray(image).resize(cells[::-1].tolist()))
+        grey = Image.fromarray(image).convert("L").resize(cells[::-1].tolist())
+        image = np.interp(ImageOps.autocontrast(grey, cutoff=2), (0, 255), GROUND)
     # Thin borders fill little of a cell, so the colours are stretched until the strongest show.
     full_at = float(np.clip(means.sum(axis=-1).max() / 2, 0.01, ONE_SIDED_FULL_AT))
     return base64.b64encode(png(flow_picture(means, colors, image=image, full_at=full_at))).decode()
