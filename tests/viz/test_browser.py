@@ -312,7 +312,8 @@ CONTRASTS = """root => {
         const [r, g, b] = [...pen.getImageData(0, 0, 1, 1).data].map(v => (v / 255) ** 2.2);
         return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
     };
-    const behind = node => node ? [...behind(node.parentElement), getComputedStyle(node).backgroundColor] : [];
+    const behind = node =>
+        node ? [...behind(node.parentElement), getComputedStyle(node).backgroundColor] : [];
     return [...root.querySelectorAll('.uq-name, th, td, p, .uq-tools > *')].map(node => {
         const paper = behind(node);
         const ratio = luminance(...paper, getComputedStyle(node).color) / luminance(...paper);
