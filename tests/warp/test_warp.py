@@ -37,16 +37,36 @@ def test_isotropy_loss_recovers_a_known_deformation(fields, warp):
 
 
 def test_the_flow_solves_its_ode_and_composes(warp):
+    weights = {name: value.double().numpy() for name, value in warp.velocity.state_dict().items()}
+
+    def velocity(t, point):  # from the weights, in NumPy
+        x = point / 31.5 - 1
+        angles = np.outer(x, np.pi / 2 * np.arange(1, 4)).ravel()
+        hidden = np.concatenate([x, np.sin(angles), np.cos(angles)])
+        for layer in ("features.0", "features.2"):
+            hidden = np.tanh(weights[f"{layer}.weight"] @ hidden + weights[f"{layer}.bias"])
+        return 31.5 * hidden @ weights["last"][0] * (1 - x**2)
+
     start = np.array([20.0, 41.0])
-
-    def velocity(t, point):
-        return (warp.transform(point, t=0.05) - warp.transform(point, t=-0.05)) / 0.1
-
-    assert np.allclose(
-        solve_ivp(velocity, (0, 1), start).y[:, -1], warp.transform(start), atol=0.02
-    )
+    for t in (1, -1, 0.37, 2.5):
+        end = solve_ivp(velocity, (0, t), start, rtol=1e-9).y[:, -1]
+        assert np.abs(end - start).max() > 2
+        assert np.allclose(warp.transform(start, t=t), end, atol=1e-3)
     twice = warp.transform(warp.transform(start, t=0.3), t=0.7)
     assert np.allclose(twice, warp.transform(start), atol=1e-3)
+
+
+def test_a_constant_network_gives_the_closed_form():
+    velocity, speeds = uq.warp.Velocity((9, 5)), np.array([0.8, -0.3])
+    with torch.no_grad():  # V(x) = speed · (1 − x²), whose flow is tanh(speed · t + artanh x)
+        velocity.features[2].weight.zero_()
+        velocity.features[2].bias.fill_(np.arctanh(0.5))
+        velocity.last[0, 0] = torch.tensor(2 * speeds)
+    warp, x = uq.warp.Warp((9, 5), velocity, np.zeros(0)), lattice((9, 5)).double().numpy()
+    moved = (x + np.tanh(speeds)) / (1 + x * np.tanh(speeds))
+    assert np.allclose(np.moveaxis(warp.coordinates(), 0, -1), (moved + 1) * (4, 2), atol=1e-4)
+    slopes = (1 - np.tanh(speeds) ** 2) / (1 + x * np.tanh(speeds)) ** 2
+    assert np.allclose(warp.jacobian(), slopes.prod(axis=-1), rtol=1e-4)
 
 
 def test_wasserstein_loss_halves_the_variation():

@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from .. import io, rft
-from .._checks import Array, Seed, as_array, as_finite, as_mask, check_count, choose, per_axis
+from .._checks import Array, Seed, as_finite, as_mask, check_count, choose, per_axis
 from .._progress import progress_bar
-from .._torch import Device, as_input, seeded
+from .._torch import AdamW, Device, as_input, seeded
 from ..rft.marginals import normal_scores
 from ..rft.smoothness import unit_residuals
 from .losses import Critic, isotropy_loss, jacobian_penalty, out_of_grid_penalty, strain
@@ -21,8 +21,12 @@ from .velocity import Velocity, lattice
 Step = Callable[[], tuple[Tensor, float]]  # the loss to descend, and the figure to record
 TIMES = (0.0, 0.25, 0.5, 0.75, 1.0)  # where the penalties look; also the RK4 steps in training
 BATCH, CRITIC_STEPS = 32, 3
+PENALTY_WEIGHT = 10  # of JD and OG, which are means here and sums in the paper
+IMAGE_SCALES = (1e-6, 1e6)  # the critic and the encoder see images as they are, in float32
 
 
+@torch.inference_mode(False)
+@torch.enable_grad()
 def fit_warp(
     fields: Any,
     *,
@@ -46,9 +50,10 @@ def fit_warp(
     """
     loss = choose(loss, ("isotropy", "wasserstein"), "loss")
     fields = io.as_raster(fields, "maps", "fields")
-    mask = None if mask is None else io.as_raster(mask, "mask", "mask")
-    spacing = getattr(fields, "spacing", None) if spacing is None else spacing
-    fields = as_array(fields, "fields")
+    if mask is not None:
+        fields.check_same_space(mask := io.as_raster(mask, "mask", "mask"), "mask")
+    spacing = fields.spacing if spacing is None else spacing
+    fields = fields.array
     shape = fields.shape[1:]
     if len(shape) not in (2, 3) or min(shape) < 4:
         raise ValueError(
@@ -58,11 +63,12 @@ def fit_warp(
         raise ValueError("target and conditional need loss='wasserstein'")
     mask = as_mask(mask, shape)
     spacing = per_axis(1 if spacing is None else spacing, len(shape), "spacing")
+    spacing = spacing / spacing.max()  # only the ratios matter
     default_steps, rate = (200, 2e-2) if loss == "isotropy" else (600, 1e-3)
     losses = np.empty(check_count(default_steps if steps is None else steps, "steps"))
 
     with (
-        seeded(rng) as generator,
+        seeded(rng, device) as generator,
         progress_bar(len(losses), "fitting the warp", progress) as advance,
     ):
         velocity = Velocity(shape, conditional=conditional).to(device)
@@ -70,11 +76,13 @@ def fit_warp(
         most = 14 if conditional else 22 if len(shape) == 2 else 9
         points = lattice([min(side, most) for side in shape]).to(device)
         if loss == "isotropy":
-            step = _isotropy(velocity, points, fields, mask, spacing)
+            step = _isotropy(velocity, points, fields, mask, spacing, progress)
         else:
-            step = _wasserstein(velocity, points, fields, target, mask, spacing, generator)
+            step = _wasserstein(
+                velocity, points, fields, target, mask, spacing, generator, progress
+            )
         momentum = 0.9 if loss == "isotropy" else 0.5
-        optimiser = torch.optim.Adam(velocity.parameters(), rate, betas=(momentum, 0.99))
+        optimiser = AdamW(velocity.parameters(), rate, betas=(momentum, 0.99), weight_decay=0)
         for index in range(len(losses)):
             optimiser.param_groups[0]["lr"] = rate * min((index + 1) / 20, 1 - index / len(losses))
             value, losses[index] = step()
@@ -86,13 +94,13 @@ def fit_warp(
 
 
 def _penalties(path: Tensor) -> Tensor:
-    return 10 * (jacobian_penalty(path) + out_of_grid_penalty(path))
+    return PENALTY_WEIGHT * (jacobian_penalty(path) + out_of_grid_penalty(path))
 
 
 def _isotropy(
-    velocity: Velocity, points: Tensor, fields: Array, mask: Array, spacing: Array
+    velocity: Velocity, points: Tensor, fields: Array, mask: Array, spacing: Array, progress: bool
 ) -> Step:
-    metric = rft.local_metric(fields, mask=mask, spacing=spacing)
+    metric = rft.local_metric(fields, mask=mask, spacing=spacing, progress=progress)
     known = np.isfinite(metric.sum(axis=(-2, -1)))
     if not known.any():
         raise ValueError("mask must hold pixels with neighbours along every axis")
@@ -118,17 +126,29 @@ def _isotropy(
 
 
 def _gaussian_pair(
-    fields: Array, mask: Array, spacing: Array, rng: np.random.Generator
+    fields: Array, mask: Array, spacing: Array, rng: np.random.Generator, progress: bool
 ) -> tuple[Array, Array, float]:
     """The fields as normal scores, isotropic fields of equal L_D, and their FWHM in pixels."""
     residuals, mask = unit_residuals(fields, mask)
     values, scores = residuals[:, mask], np.zeros(fields.shape)
     scores[:, mask] = normal_scores(np.sort(values, axis=None))(values)
     at_unit_fwhm = rft.lkc_from_fwhm(mask, fwhm=1, spacing=spacing)[-1]
-    fwhm = (at_unit_fwhm / rft.lkc_from_residuals(scores, mask=mask)[-1]) ** (1 / mask.ndim)
+    curvature = rft.lkc_from_residuals(scores, mask=mask, progress=progress)[-1]
+    fwhm = (at_unit_fwhm / curvature) ** (1 / mask.ndim)
     count = max(min(2000, 2**24 // mask.size), len(fields))
-    isotropic = rft.simulate(count, mask.shape, fwhm=fwhm, spacing=spacing, rng=rng)
+    isotropic = rft.simulate(
+        count, mask.shape, fwhm=fwhm, spacing=spacing, progress=progress, rng=rng
+    )
     return scores, isotropic, fwhm / spacing.mean()
+
+
+def _images(value: Any, name: str, shape: tuple[int, ...]) -> Array:
+    images = as_finite(io.as_raster(value, "maps", name), name)
+    if images.shape[1:] != shape:
+        raise ValueError(f"{name} must hold images of shape {shape}, got {images.shape}")
+    if not IMAGE_SCALES[0] < (size := float(np.abs(images).max())) < IMAGE_SCALES[1]:
+        raise ValueError(f"{name} has values of size {size:g}; rescale the images to about 1")
+    return images
 
 
 def _wasserstein(
@@ -139,18 +159,18 @@ def _wasserstein(
     mask: Array,
     spacing: Array,
     rng: np.random.Generator,
+    progress: bool,
 ) -> Step:
     stiffness = 0.2 if target is None else 1.0  # images could be matched by tearing them apart
     if target is None:
-        fields, target, length = _gaussian_pair(fields, mask, spacing, rng)
-    elif (target := as_finite(target, "target")).shape[1:] == mask.shape:
-        fields, length = np.where(mask, fields, 0), 1.0
+        fields, target, length = _gaussian_pair(fields, mask, spacing, rng, progress)
     else:
-        raise ValueError(f"target must hold images of shape {mask.shape}, got {target.shape}")
+        fields, length = _images(np.where(mask, fields, 0), "fields", mask.shape), 1.0
+        target = _images(target, "target", mask.shape)
     sources, targets = as_input(fields, "fields", velocity), as_input(target, "target", velocity)
     inside = as_input(mask, "mask", velocity)[None]
     critic = Critic(mask.shape, length).to(points.device)
-    optimiser = torch.optim.Adam(critic.parameters(), 1e-3, betas=(0.5, 0.99))
+    optimiser = AdamW(critic.parameters(), 1e-3, betas=(0.5, 0.99), weight_decay=0)
     pixels = lattice(mask.shape).to(points)
     smooth = "bicubic" if mask.ndim == 2 else "bilinear"
 

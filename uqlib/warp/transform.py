@@ -43,6 +43,8 @@ class Warp:
         if self.conditional and np.shape(image) != self.shape:
             raise ValueError(f"this warp depends on the image: pass one of shape {self.shape}")
         seen = as_input(image, "image", self.velocity)[None] if self.conditional else None
+        if seen is not None and not seen.isfinite().all():
+            raise ValueError(f"image has values beyond {seen.dtype}; scale it as in training")
         unit = as_input(points / self._half - 1, "points", self.velocity)
         for block in unit.reshape(-1, len(self.shape)).split(4096):
             block = block.requires_grad_()
@@ -70,11 +72,12 @@ class Warp:
     def jacobian(self, *, t: float = 1.0, image: Any = None) -> Array:
         """det ∂Φ_t at every pixel, (*S,). It is positive where the warp does not fold."""
         determinants = []
-        with torch.enable_grad():
+        with torch.inference_mode(False), torch.enable_grad():
             for block, moved in self._flow(np.moveaxis(np.indices(self.shape), 0, -1), t, image):
                 rows = [grad(axis, block, retain_graph=True)[0] for axis in moved.sum(dim=0)]
-                determinants.append(torch.linalg.det(torch.stack(rows, dim=1).double()))
-        return torch.cat(determinants).cpu().numpy().reshape(self.shape)
+                matrices = torch.stack(rows, dim=1).cpu().numpy().astype(float)
+                determinants.append(np.linalg.det(matrices))
+        return np.concatenate(determinants).reshape(self.shape)
 
     @cached_property
     def pixel_sizes(self) -> Array:
@@ -111,6 +114,7 @@ class Warp:
         save_archive(path, "warp", arrays, shape=self.shape, conditional=self.conditional)
 
 
+@torch.inference_mode(False)  # or the weights could never enter a Jacobian
 def restore(header: dict[str, Any], arrays: dict[str, Array]) -> Warp:
     check_size(8 * len(header["shape"]) * math.prod(header["shape"]))
     with seeded(0):

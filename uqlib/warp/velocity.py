@@ -53,12 +53,16 @@ class Velocity(nn.Module):
             last = last + self.encoder(images[:, None]).view(-1, WIDTH, self.ndim) / 4
         frequencies = torch.arange(1, FREQUENCIES + 1).to(points) * torch.pi / 2
 
+        # Φ_t is the flow of t·V at time 1, and the solver cannot step through a very short time.
+        end = times[-1] or 1.0
+        last, shares = end * last, points.new_tensor([t / end for t in times])
+
         def velocity(t: Tensor, x: Tensor) -> Tensor:
             angles = (x[..., None] * frequencies).flatten(-2)
             features = self.features(torch.cat([x, angles.sin(), angles.cos()], dim=-1))
             return (features @ last) * (1 - x * x)  # points slide along the frame, never across it
 
         start = points.reshape(1, -1, self.ndim).expand(len(last), -1, -1)
-        options = {"step_size": 1 / steps}
-        path = odeint(velocity, start, points.new_tensor(times), method="rk4", options=options)
+        options = {"step_size": 1 / math.ceil(abs(end) * steps)}
+        path = odeint(velocity, start, shares, method="rk4", options=options)
         return path.unflatten(2, points.shape[:-1])
