@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import nbformat
+import reference
 from nbclient import NotebookClient
 from sphinx.cmd.build import build_main
 
@@ -27,7 +28,6 @@ from notebooks import recorder  # noqa: E402
 LESSONS = sorted(ROOT.glob("notebooks/*.ipynb"))
 SOURCE, SITE = ROOT / "build" / "site-source", ROOT / "build" / "site"
 LINK = re.compile(r"\]\((?!\w+:|#)([^)#]+)")
-PACKAGES = "factors calibration inference rft warp nets viz io datasets batch".split()  # noqa: SIM905
 
 
 def record(lesson: Path) -> None:
@@ -48,9 +48,11 @@ def record(lesson: Path) -> None:
 def widget_html(recording: Path, page_folder: str) -> str:
     """What stands for a widget in a page: the exported explorer, or controls over frames."""
     url = f"{page_folder}live/{recording.parent.name}/{recording.name}"
-    if recording.with_suffix(".html").exists():
-        return (
-            f'<iframe class="explorer" src="{url}.html" title="Explorer" loading="lazy"></iframe>'
+    if (exported := recording.with_suffix(".html")).exists():
+        page = html.escape(exported.read_text("utf-8")).replace("\n", "&#10;")
+        return (  # as `srcdoc`, since only then may a local file set its frame's height
+            f'<div><iframe class="explorer" title="Explorer" allow="fullscreen" srcdoc="{page}">'
+            "</iframe></div>"
             f'<p class="beside"><a href="{url}.html">Open the explorer in the whole window</a></p>'
         )
     description = json.loads(recording.with_suffix(".json").read_text("utf-8"))
@@ -89,13 +91,8 @@ def front_page() -> str:
     ]
     first = min(explorers, key=lambda path: (path.parent.name, int(path.stem)))
     page = (HERE / "index.md").read_text("utf-8").replace("LESSONS", "\n".join(rows))
-    page = page.replace("PACKAGES", "\n".join(f"reference/{name}" for name in PACKAGES))
+    page = page.replace("MODULES", "\n".join(f"reference/{name}" for name in reference.MODULES))
     return page.replace("EXPLORER", widget_html(first.with_suffix(""), ""))
-
-
-def reference_page(module: str, only: list[str] | None = None) -> str:
-    members = ", ".join(only or [])
-    return f"{module}\n{'=' * len(module)}\n\n.. automodule:: {module}\n   :members: {members}\n"
 
 
 def write(name: str, text: str) -> None:
@@ -105,10 +102,10 @@ def write(name: str, text: str) -> None:
 
 def gather() -> None:
     """Lay out the book's sources as the repository is, so that relative links hold."""
-    import uqlib
-
     shutil.copytree(ROOT / "docs", SOURCE / "docs")
     write("index.md", front_page())
+    for name, text in reference.pages().items():
+        write(f"reference/{name}.rst", text)
     pages = {page: page.read_text("utf-8") for page in ROOT.glob("docs/*.md")}
     for name in ("README.md", "data/README.md"):
         pages[ROOT / name] = (ROOT / name).read_text("utf-8")
@@ -124,11 +121,6 @@ def gather() -> None:
             if file.is_file() and not (copy := SOURCE / file.relative_to(ROOT)).exists():
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(file, copy)
-
-    top = [name for name in uqlib.__all__ if callable(getattr(uqlib, name))]
-    write("reference/uqlib.rst", reference_page("uqlib", top))
-    for name in PACKAGES:
-        write(f"reference/{name}.rst", reference_page(f"uqlib.{name}"))
 
 
 def main() -> int:

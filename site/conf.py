@@ -1,7 +1,6 @@
 """Sphinx's settings for the book, which `build.py` builds. No page may need a network."""
 
-import re
-
+import reference
 from docutils import nodes
 from math_core import LatexError, LatexToMathML
 from sphinx.util import logging
@@ -24,7 +23,7 @@ html_copy_source = html_show_copyright = False
 
 default_role = "code"
 autodoc_member_order = "bysource"
-autodoc_default_options = {"undoc-members": True}
+autodoc_inherit_docstrings = False
 autodoc_preserve_defaults = True
 python_use_unqualified_type_names = True
 maximum_signature_line_length = 88
@@ -45,20 +44,6 @@ def write_formula(writer, node):
     raise nodes.SkipNode
 
 
-def as_plain_text(app, what, name, obj, options, lines):
-    """The docstrings are plain text with `code` and indented formulas, so (*S,) is no markup."""
-    paragraphs = []
-    for paragraph in "\n".join(lines).strip("\n").split("\n\n"):
-        if paragraph.startswith(" "):
-            paragraphs += [".. code-block:: text", paragraph]
-            continue
-        parts = re.split(r"`+([^`]+)`+", paragraph)
-        parts[::2] = [re.sub(r"([*|_\\])", r"\\\1", prose) for prose in parts[::2]]
-        parts[1::2] = [rf"\ ``{code}``\ " for code in parts[1::2]]
-        paragraphs.append("\n".join(line.strip() for line in "".join(parts).splitlines()))
-    lines[:] = "\n\n".join(paragraphs).split("\n") + [""]
-
-
 def setup(app):
     app.add_html_math_renderer("mathml", (write_formula, None), (write_formula, None))
-    app.connect("autodoc-process-docstring", as_plain_text)
+    app.connect("autodoc-process-docstring", reference.as_plain_text)
