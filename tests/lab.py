@@ -107,7 +107,7 @@ def is_listening(port: int) -> bool:
 
 
 @contextmanager
-def running(browser, folder: Path):
+def running(browser, folder: Path, *options: str):
     """Start JupyterLab in `folder`, and yield a `Lab`."""
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell()], metadata=kernel)
@@ -128,6 +128,7 @@ def running(browser, folder: Path):
         "--LabApp.news_url=None",
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
         "--LabApp.extension_manager=readonly",
+        *options,
     ]
     with (folder / "lab.log").open("w") as log:
         server = subprocess.Popen(command, cwd=folder, env=environment, stderr=log)

@@ -16,4 +16,8 @@ jobs:
           python-version: "3.11"
           cache: pip
           cache-dependency-path: constraints.txt
+      - uses: actions/setup-node@v4 # for the checks of the JavaScript
+        with:
+          node-version: 22
+          cache: npm
       - run: make test

@@ -63,3 +63,10 @@ def test_a_solution_keeps_its_output_in_a_closed_fold(monkeypatch, capsys):
 def test_an_error_in_a_solution_is_not_folded_away():
     with pytest.raises(ZeroDivisionError), uq.viz.solution():
         print(1 / 0)
+
+
+def test_the_legend_of_scores_shows_any_name():
+    scores = [uq.factors.score_factors(random_model((6, 8)))]
+    left, _ = uq.viz.plot_scores({"_mine": scores, "$x^$": scores}, taus=[0.1])
+    left.figure.canvas.draw()
+    assert [text.get_text() for text in left.get_legend().get_texts()] == ["_mine", "$x^$"]

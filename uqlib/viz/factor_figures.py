@@ -87,8 +87,10 @@ def plot_scores(
             ax.plot(taus, [np.mean([score(s, tau) for s in images]) for tau in taus], **look)
     left.set(xlabel="relevance threshold τ", ylabel="relevant factors $n_τ$")
     right.set(xlabel="relevance threshold τ", ylabel="separation AUC($s_τ$)", ylim=(0, 1.05))
-    for text in left.legend(fontsize=8).get_texts():
-        text.set_parse_math(False)
+    # The names are set afterwards, as matplotlib drops a label that starts with "_".
+    legend = left.legend(left.lines[-len(scores) :], ["name"] * len(scores), fontsize=8)
+    for text, name in zip(legend.get_texts(), scores, strict=True):
+        text.set(text=name, parse_math=False)
     return np.array([left, right])
 
 

@@ -1,0 +1,146 @@
+"""The book in build/site, read as files and in Chromium with the network off."""
+
+import inspect
+import re
+import subprocess
+import sys
+from urllib.parse import unquote, urlsplit
+
+import nbformat
+import pytest
+from bs4 import BeautifulSoup
+from playwright.sync_api import expect
+
+import uqlib as uq
+from notebooks import recorder
+from tests import lab
+from tests.conftest import unavailable
+
+SITE = lab.ROOT / "build" / "site"
+LESSONS = sorted(lab.ROOT.glob("notebooks/*.ipynb"))
+each_lesson = pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
+expect.set_options(timeout=1000 * lab.PATIENCE)
+
+
+@pytest.fixture(scope="module")
+def pages():
+    """Each page, parsed. `make test` has built the book by now; a bare pytest builds it here."""
+    if not (SITE / "searchindex.js").exists():
+        subprocess.run([sys.executable, lab.ROOT / "site" / "build.py"], check=True)
+    files = [file for file in SITE.rglob("*.html") if not {"_modules", "_static"} & set(file.parts)]
+    return {file: BeautifulSoup(file.read_text("utf-8"), "html.parser") for file in files}
+
+
+@pytest.fixture(scope="module")
+def browser(pages):
+    if not lab.CHROMIUM:
+        unavailable("no Chromium on PATH or in UQLIB_CHROMIUM, so the browser tests cannot run")
+    with lab.browser() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    """A page that must get all it asks for from files, and throw nothing."""
+    page, faults = lab.new_page(browser, offline=True), []
+    page.on("request", lambda request: request.url.startswith("http") and faults.append(request))
+    page.on("requestfailed", lambda request: "ABORTED" in request.failure or faults.append(request))
+    yield page
+    page.close()
+    assert not page.errors and not faults
+
+
+def test_every_link_leads_somewhere_and_nothing_is_fetched_from_elsewhere(pages):
+    anchors = {file: {tag["id"] for tag in soup(id=True)} | {""} for file, soup in pages.items()}
+    for file, soup in pages.items():
+        for tag in [*soup(href=True), *soup(src=True)]:
+            url = urlsplit(tag.get("href") or tag["src"])
+            if url.scheme:
+                assert tag.name == "a" or url.scheme == "data", (file, tag)
+                continue
+            target = (file.parent / unquote(url.path)).resolve() if url.path else file
+            assert target.is_file(), (file, tag)
+            assert target not in anchors or unquote(url.fragment) in anchors[target], (file, tag)
+
+
+def test_the_navigation_has_every_lesson_and_page(pages):
+    listed = {link["href"] for link in pages[SITE / "index.html"].select(".sidebar-tree a")}
+    sources = [*LESSONS, *lab.ROOT.glob("docs/*.md")]
+    assert {f"{path.parent.name}/{path.stem}.html" for path in sources} <= listed
+
+
+def test_the_reference_has_every_public_function_with_all_its_arguments(pages):
+    terms = [term for soup in pages.values() for term in soup.select("dt.sig[id]")]
+    shown = {
+        (term["id"].rpartition(".")[2], *(p.select_one(".n").text for p in arguments(term)))
+        for term in terms
+    }
+    for module in (uq, uq.factors, uq.calibration, uq.rft, uq.nets, uq.viz, uq.warp, uq.io):
+        for name in module.__all__:
+            if inspect.isfunction(function := getattr(module, name)):
+                assert (name, *inspect.signature(function).parameters) in shown
+
+
+def arguments(term):
+    return [part for part in term.select(".sig-param") if part.select_one(".n")]
+
+
+@each_lesson
+def test_a_lessons_formulas_are_all_typeset(pages, lesson):
+    article = pages[SITE / "notebooks" / f"{lesson.stem}.html"].article
+    cells = nbformat.read(lesson, 4).cells
+    source = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    assert len(article.select("math[display=block]")) == source.count("$$") // 2
+    prose = [text for text in article.strings if not text.find_parent(["pre", "code", "math"])]
+    assert not [text for text in prose if re.search(r"\$|\\[a-z]{2}|\*\*", text)]
+
+
+@each_lesson
+def test_a_lessons_widgets_work_and_its_solutions_are_folded(page, lesson):
+    notebook = nbformat.read(lesson, 4)
+    page.goto((SITE / "notebooks" / f"{lesson.stem}.html").as_uri())
+    assert page.locator(".live, iframe").count() == len(recorder.widget_cells(notebook))
+    for figure in page.locator(".live").all():
+        picture, seen = figure.locator("img"), set()
+        for key in ("Home", "End"):
+            for slider in figure.locator("input").all():
+                slider.press(key)
+            picture.evaluate("picture => picture.decode()")
+            seen.add((SITE / "notebooks" / picture.get_attribute("src")).read_bytes())
+        assert len(seen) == 2
+    for frame in page.locator("iframe").all():
+        move_a_slider(frame)
+
+    solutions = page.locator("details.hide")
+    tags = [tag for cell in notebook.cells for tag in cell.metadata.get("tags", [])]
+    assert solutions.count() == tags.count("solution")
+    for solution in solutions.all():
+        cell = solution.locator("..")
+        assert cell.inner_text().strip() == "Show the solution"
+        solution.locator("summary").first.click()
+        expect(cell.locator(".cell_input")).to_be_visible()
+        expect(cell.locator(".cell_output").locator("pre, img, table").first).to_be_visible()
+
+
+def move_a_slider(iframe):
+    iframe.scroll_into_view_if_needed()
+    frame = iframe.element_handle().content_frame()
+    lab.settle(frame)
+    labels = "view.overview.labels.join('')"
+    seen = set()
+    for key in ("Home", "End"):
+        frame.locator(".uq-sliders input").first.press(key)
+        lab.settle(frame)
+        seen.add(frame.evaluate(labels))
+    assert len(seen) == 2
+
+
+def test_the_front_page_has_an_explorer_and_a_search(page):
+    page.goto((SITE / "index.html").as_uri())
+    move_a_slider(page.locator("iframe"))
+    page.locator(".sidebar-search").fill("upcrossing")
+    page.keyboard.press("Enter")
+    page.locator("#search-results").get_by_role("link", name="05 · Random fields").first.click()
+    fraction = page.locator("math[display=block] mfrac").first
+    above, below = (fraction.locator("> *").nth(index).bounding_box() for index in (0, 1))
+    assert above["y"] + above["height"] <= below["y"]
