@@ -47,3 +47,4 @@ def write_formula(writer, node):
 def setup(app):
     app.add_html_math_renderer("mathml", (write_formula, None), (write_formula, None))
     app.connect("autodoc-process-docstring", reference.as_plain_text)
+    app.connect("autodoc-process-signature", reference.short_arrays)

@@ -11,6 +11,7 @@ MODULES = ["uqlib"] + [
         *("nets", "viz", "io", "datasets", "batch"),
     )
 ]
+ANY_ARRAY = "~numpy.ndarray[~typing.Any, ~typing.Any]"
 
 
 def public(module) -> dict[str, object]:
@@ -39,6 +40,10 @@ def pages() -> dict[str, str]:
     return texts
 
 
+def short_arrays(app, what, name, obj, options, signature, returned):
+    return tuple(text and text.replace(ANY_ARRAY, "ndarray") for text in (signature, returned))
+
+
 def as_plain_text(app, what, name, obj, options, lines):
     """The docstrings are plain text with `code` and indented formulas, so (*S,) is no markup."""
     paragraphs = []
@@ -46,8 +51,8 @@ def as_plain_text(app, what, name, obj, options, lines):
         if paragraph.startswith(" "):
             paragraphs += [".. code-block:: text", paragraph]
             continue
-        parts = re.split(r"`+([^`]+)`+", paragraph)
+        parts = re.split(r"`+([^`]+)`+", " ".join(paragraph.split()))
         parts[::2] = [re.sub(r"([*|_\\])", r"\\\1", prose) for prose in parts[::2]]
         parts[1::2] = [rf"\ ``{code}``\ " for code in parts[1::2]]
-        paragraphs.append("\n".join(line.strip() for line in "".join(parts).splitlines()))
+        paragraphs.append("".join(parts).removesuffix("\\ "))
     lines[:] = "\n\n".join(paragraphs).split("\n") + [""]
