@@ -47,7 +47,7 @@ def short_arrays(app, what, name, obj, options, signature, returned):
 def as_plain_text(app, what, name, obj, options, lines):
     """The docstrings are plain text with `code` and indented formulas, so (*S,) is no markup."""
     paragraphs = []
-    for paragraph in "\n".join(lines).strip("\n").split("\n\n"):
+    for paragraph in re.split(r"\n\n|\n(?=- )", "\n".join(lines).strip("\n")):
         if paragraph.startswith(" "):
             paragraphs += [".. code-block:: text", paragraph]
             continue
