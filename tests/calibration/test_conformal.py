@@ -44,6 +44,7 @@ def test_ranges_match_mapie():
 
     models, labels = simulate(44)
     expected, spread = models.sum((1, 2)), np.sqrt(1 + (models * (1 - models)).sum((1, 2)))
+    expected = (expected + [areas(model.argmax(-1)) for model in models]) / 2
     residuals = (np.array([areas(truth) for truth in labels]) - expected) / spread
     ours, nothing = uq.calibrate(models, labels).area_range(models[0]), np.zeros((44, 1))
     for k in range(3):
@@ -136,7 +137,7 @@ def test_bad_input_names_its_cause():
         "labels end after 9": (models, labels[:9]),
         "carries no labels": ([random_model()],),
         "logits, or channel-first": (np.moveaxis(models, -1, 1), labels),
-        "open it with uq.load": (["a.npz"], labels),
+        "with uq.load": (["a.npz"], labels),
         "whole numbers of the model's shape": (models, labels[..., :5]),
         "has 4 classes, but the first has 3": ([models[0], random_model(classes=4)], labels),
     }.items():

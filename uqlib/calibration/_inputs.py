@@ -11,10 +11,12 @@ import numpy as np
 from .._checks import Array, Seed, as_finite, warn
 from .._progress import progress_bar
 from ..factors import FactorModel
+from ..factors.model import check_model
 from ..io import as_raster
 
 VOID = -1
 SUM_TOLERANCE = 0.01  # float16 and 8-bit files round this much
+UNKNOWN: Any = float("inf")  # the length of a generator
 _MISSING = object()
 
 
@@ -25,17 +27,13 @@ class Prediction(NamedTuple):
 
 def as_prediction(model: Any, rng: Seed = 0) -> Prediction:
     """From a `FactorModel`, or from any network's probabilities (*S, C)."""
-    if isinstance(model, FactorModel):
-        return Prediction(model.probabilities(rng=rng), model.predict())
-    expected = "a model must be a FactorModel, or probabilities (*S, C) that sum to 1 over C"
-    if isinstance(model, str | os.PathLike):
-        raise ValueError(f"{expected}, got the path {model}; open it with uq.load")
-    if not hasattr(model, "shape") and not isinstance(model, list | tuple):
-        raise ValueError(f"{expected}, got a {type(model).__name__}; pass a rotation's .model")
+    if not hasattr(model, "__array__") and not isinstance(model, list | tuple):
+        return Prediction(check_model(model).probabilities(rng=rng), model.predict())
     array = as_finite(model, "probabilities").astype(float)
     if array.ndim < 2 or array.min() < 0 or np.abs(array.sum(axis=-1) - 1).max() > SUM_TOLERANCE:
         raise ValueError(
-            f"{expected}; is this array of shape {array.shape} logits, or channel-first?"
+            "a model must be a FactorModel, or probabilities (*S, C) that sum to 1 over C; is this "
+            f"array of shape {array.shape} logits, or channel-first?"
         )
     return Prediction(array, array.argmax(axis=-1))
 
@@ -43,8 +41,6 @@ def as_prediction(model: Any, rng: Seed = 0) -> Prediction:
 def as_raters(labels: Any, prediction: Prediction, ignore_index: int | None) -> Array:
     """Labels as (raters, *S), with `VOID` for `ignore_index`, NaN and numbers of no class."""
     *shape, classes = prediction.probabilities.shape
-    if isinstance(labels, list | tuple) and labels and isinstance(labels[0], str | os.PathLike):
-        labels = [as_raster(rater, "labels", "labels") for rater in labels]
     array = np.nan_to_num(as_raster(labels, "labels", "labels").array, nan=VOID)
     if tuple(shape) not in (array.shape, array.shape[1:]) or (array != array.astype(int)).any():
         raise ValueError(
@@ -72,7 +68,7 @@ def labelled(
         else zip_longest(models, labels, fillvalue=_MISSING)
     )
     seen, has_void = None, False
-    with progress_bar(length_hint(models), "images", progress) as advance:
+    with progress_bar(length_hint(models) or UNKNOWN, "images", progress) as advance:
         for index, (model, truth) in enumerate(pairs):
             if model is _MISSING or truth is _MISSING:
                 shorter = "models" if model is _MISSING else "labels"

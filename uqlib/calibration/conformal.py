@@ -161,9 +161,14 @@ def _allowed_misses(n: Any, level: float) -> Any:
 
 
 def area_and_spread(prediction: Prediction, inside: Array) -> tuple[Array, Array]:
-    """Each class's expected area Σp, and its spread √(1 + Σp(1 − p)), each (C,)."""
-    p = prediction.probabilities[inside]
-    return p.sum(axis=0), np.sqrt(1 + (p * (1 - p)).sum(axis=0))
+    """Each class's estimated area, and its spread √(1 + Σp(1 − p)), each (C,).
+
+    The estimate is halfway between Σp, which runs high for a small object, and the predicted
+    area, which runs low for a class that often comes second. Either alone gives wider ranges.
+    """
+    p, labels = prediction.probabilities[inside], prediction.labels[inside]
+    area = (p.sum(axis=0) + np.bincount(labels, minlength=p.shape[1])) / 2
+    return area, np.sqrt(1 + (p * (1 - p)).sum(axis=0))
 
 
 def _missed_shares(prediction: Prediction, raters: Array) -> tuple[Array, Array]:

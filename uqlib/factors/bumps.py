@@ -15,20 +15,21 @@ if TYPE_CHECKING:
 Window = tuple[slice, ...]
 
 # One setting for all data, chosen on training images. Logits are in `logit_unit`s.
-LEAST_RADIUS = 2.5  # pixels
-RADIUS_PER_DEPTH = 2.0
-DEEPEST = 0.06  # of the image's side
-LEAST_HEIGHT = 0.25
-HEIGHT_PER_GAP = 0.25
-ALIKE = 0.28  # a bump is halved at pixels whose logits differ this much from the click's
-WIDTHS = np.array([1, 0.3, 0])  # of the radius; the last covers the clicked pixel alone
-SHARES = np.array([1, 0.35, 0.05])  # of the height
-UNIT_PIXELS = 4096
+LEAST_RADIUS = 1.0  # pixels
+RADIUS_PER_DEPTH = 2.5
+DEEPEST = 0.08  # of the image's side
+LEAST_HEIGHT = 0.2
+HEIGHT_PER_GAP = 0.35
+ALIKE = 0.3  # a bump is halved at pixels whose logits differ this much from the click's
+WIDTHS = np.array([1, 0.35, 0])  # of the radius; the last covers the clicked pixel alone
+SHARES = np.array([1, 0.3, 0.05])  # of the height
+UNIT_PIXELS = 1024
 
 
 def logits_at(model: "FactorModel", where: Any, z: Array) -> Array:
     """μ + Γz at an index into the image."""
-    return model.mean[where] + np.einsum("...j,j->...", model.loadings[where], z)
+    mean = model.mean[where]
+    return mean + (model.loadings[where].reshape(-1, model.rank) @ z).reshape(mean.shape)
 
 
 def logit_unit(model: "FactorModel") -> float:
@@ -42,10 +43,10 @@ def logit_unit(model: "FactorModel") -> float:
 
 @dataclass(frozen=True, eq=False)
 class Bump:
-    """φ(p) = height · (1 − distance²/radius²)₊² / (1 + unlikeness²), at each of `WIDTHS`.
+    """φ(p) = height · (1 − distance²/radius²)₊² / (1 + unlikeness/ALIKE²), at each of `WIDTHS`.
 
-    The unlikeness compares the mean logits of p and of the click, so a bump follows what the
-    network takes to be one surface.
+    The unlikeness is the variance over the classes of μ(p) − μ(click), so a bump follows what
+    the network takes to be one surface.
     """
 
     model: "FactorModel"
@@ -61,14 +62,14 @@ class Bump:
 
     def at(self, pixels: Array) -> tuple[Array, Array]:
         """Which of `pixels` (axes, N) it reaches, and its heights there, (reached, widths)."""
-        squares = self.spacing**2 @ (pixels - np.array(self.pixel)[:, None]) ** 2
+        squares = _squared_distances(pixels, self.pixel, self.spacing)
         near = np.flatnonzero(squares < self.radius**2)
-        radii = np.maximum(self.radius * WIDTHS, 1)
-        profiles = (1 - squares[near, None] / radii**2).clip(0) ** 2
-        mean = self.model.mean
-        differences = (mean[tuple(pixels[:, near])] - mean[self.pixel].astype(float)) / self.unit
-        likeness = 1 / (1 + differences.var(axis=1) / ALIKE**2)
-        return near, self.height * SHARES * profiles * likeness[:, None]
+        radii = np.maximum(self.radius * WIDTHS, 1)[:, None]
+        profiles = np.maximum(1 - squares[near] / radii**2, 0) ** 2
+        flat = np.ravel_multi_index(tuple(pixels.take(near, axis=1)), self.model.shape)
+        means = self.model.flat()[0].take(flat, axis=0).T.astype(float, order="C")
+        unlikeness = ((means - self.model.mean[self.pixel][:, None]) / self.unit).var(axis=0)
+        return near, (self.height * SHARES[:, None] * profiles / (1 + unlikeness / ALIKE**2)).T
 
 
 def place_bump(
@@ -83,14 +84,18 @@ def place_bump(
     sides = [side for side in model.shape * spacing if side > 1] or [1]
     deepest = DEEPEST * math.prod(sides) ** (1 / len(sides))
     window = _window(pixel, deepest / spacing, model.shape)
-    offsets = zip(np.ogrid[window], pixel, spacing, strict=True)
-    squares: Any = sum(((axis - centre) * step) ** 2 for axis, centre, step in offsets)
+    squares = _squared_distances(np.ogrid[window], pixel, spacing)
     logits = logits_at(model, pixel, z)
     has_label = logits_at(model, window, z).argmax(axis=-1) == label
     across_border = has_label != (logits.argmax() == label)
     depth = math.sqrt(squares[across_border].min(initial=deepest**2))
     height = math.hypot(LEAST_HEIGHT, HEIGHT_PER_GAP * (logits.max() - logits[label]) / unit)
     return Bump(model, pixel, LEAST_RADIUS + RADIUS_PER_DEPTH * depth, height, unit, spacing)
+
+
+def _squared_distances(axes: Any, pixel: Pixel, spacing: Array) -> Any:
+    offsets = zip(axes, pixel, spacing, strict=True)
+    return sum(((axis - centre) * step) ** 2 for axis, centre, step in offsets)
 
 
 def _window(pixel: Pixel, reach: Array, shape: tuple[int, ...]) -> Window:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from .._checks import Array
+from . import _inputs
 
 if TYPE_CHECKING:
     from .model import FactorModel
@@ -46,26 +47,10 @@ def read_clicks(model: "FactorModel", clicks: Mapping[Any, int | str]) -> dict[P
     """{pixel: class} with each pixel as a tuple and each class as its index."""
     if not hasattr(clicks, "items"):
         raise ValueError(f"clicks must be a dict of {{pixel: class}}, got {type(clicks).__name__}")
-    return {_pixel(model, pixel): _label(model, label) for pixel, label in clicks.items()}
-
-
-def _pixel(model: "FactorModel", pixel: Any) -> Pixel:
-    index = np.atleast_1d(pixel)
-    fits = index.dtype.kind in "iu" and index.shape == (len(model.shape),)
-    if not fits or (index < 0).any() or (index >= model.shape).any():
-        raise ValueError(f"a pixel must be an index into shape {model.shape}, got {pixel!r}")
-    return tuple(index.tolist())
-
-
-def _label(model: "FactorModel", label: int | str) -> int:
-    if label in model.class_names:
-        return model.class_names.index(label)
-    if label not in range(model.n_classes):
-        raise ValueError(
-            f"a label must be 0 to {model.n_classes - 1} or one of {model.class_names}, "
-            f"got {label!r}"
-        )
-    return int(label)
+    return {
+        _inputs.pixel(pixel, model.shape): _inputs.label(label, model.class_names)
+        for pixel, label in clicks.items()
+    }
 
 
 def _constraints(model: "FactorModel", pixel: Pixel, label: int) -> Array:

@@ -43,9 +43,12 @@ class Edit:
         picked = np.array([np.broadcast_to(axis, shape)[where] for axis in axes])
         pixels = picked.reshape(len(shape), -1)
         residual = np.zeros((pixels.shape[1], self.model.n_classes))
+        firsts, lasts = pixels.min(axis=1, initial=max(shape)), pixels.max(axis=1, initial=0)
         for bump, weights in zip(self.bumps, self.weights, strict=True):
-            near, heights = bump.at(pixels)
-            residual[near] += heights @ weights
+            spans = zip(bump.window, firsts, lasts, strict=True)
+            if all(span.start <= last and first < span.stop for span, first, last in spans):
+                near, heights = bump.at(pixels)
+                residual[near] = residual.take(near, axis=0) + heights @ weights
         return residual.reshape(*picked.shape[1:], self.model.n_classes)
 
     @cached_property
@@ -72,7 +75,7 @@ class Edit:
         for window in self.windows:
             touched[window] = True
         flat = np.flatnonzero(touched)
-        return [np.unravel_index(flat[part], touched.shape) for part in chunks(len(flat), 16384)]
+        return [np.unravel_index(flat[part], touched.shape) for part in chunks(len(flat), 8192)]
 
 
 def edit(
