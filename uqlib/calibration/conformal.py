@@ -109,7 +109,8 @@ def calibrate(
     al. 2005), and for sets conformal risk control (Angelopoulos et al. 2022). The image is the
     unit in both, since its pixels are not exchangeable.
     """
-    level, seed = check_level(level, "level"), int(np.random.default_rng(rng).integers(2**32))
+    level = check_level(level, "level")
+    seed = rng if isinstance(rng, int) else int(np.random.default_rng(rng).integers(2**32))
     pairs = labelled(models, labels, ignore_index, seed, progress)
     return fit((measure(prediction, raters) for prediction, raters in pairs), level, seed)
 
