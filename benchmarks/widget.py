@@ -1,58 +1,149 @@
-"""From key press to painted image in JupyterLab, and the wait after a fast drag."""
+"""The explorer: `python -m benchmarks.widget [small] [large] [memory] [export]`."""
 
 import statistics
+import sys
 import tempfile
+import threading
+import time
 from pathlib import Path
 
-from benchmarks.common import print_table
-from tests import lab
-
-CELL = f"""
-import sys; sys.path.insert(0, {str(Path.cwd())!r})
 import uqlib as uq
-from benchmarks.common import simulated_model
-explorer = uq.explore(simulated_model((256, 256), 7))
-explorer
-"""
-# An image counts as painted at the first animation frame after it has loaded.
+from benchmarks.common import print_table, street_model
+from tests import lab as jupyter
+
+PRESSES = 40
+START = "import time, uqlib as uq\nfrom benchmarks.common import simulated_model, street_model\n"
+# The canvas draws inside an animation frame. A message posted from there arrives once the
+# browser has laid out and painted that frame.
 WATCH = """() => {
-    window.log = {keys: [], paints: [], released: 0};
-    addEventListener('keydown', event => log.keys.push(event.timeStamp), true);
-    addEventListener('mouseup', event => log.released = event.timeStamp, true);
-    document.querySelector('.uq-segmentation').addEventListener(
-        'load', () => requestAnimationFrame(() => log.paints.push(performance.now())));
+    window.delays = [];
+    if (window.watching) return;
+    window.watching = true;
+    let pressed;
+    addEventListener('keydown', event => { pressed = event.timeStamp }, true);
+    addEventListener('uq-painted', () => {
+        const [start, channel] = [pressed, new MessageChannel()];
+        pressed = undefined;
+        channel.port1.onmessage = () => start && delays.push(performance.now() - start);
+        channel.port2.postMessage(null);
+    });
 }"""
+# It computes, and also holds the explorer's lock, so that no request of the canvas is answered.
+BUSY = """() => void KERNEL.requestExecute({silent: true, code: `
+import os
+with explorer._lock:
+    open('busy', 'w').close()
+    while os.path.exists('busy'):
+        sum(range(100_000))
+`})""".replace("KERNEL", jupyter.KERNEL)
+
+
+def slider_delay(lab, *, busy=False) -> str:
+    """From a key press on the first slider to the painted frame."""
+    page, flag = lab.page, lab.folder / "busy"
+    page.locator(".uq-factor .noUi-handle").first.focus()
+    jupyter.settle(page)
+    if busy:
+        page.evaluate(BUSY)
+        jupyter.until(flag.exists)
+    page.evaluate(WATCH)
+    for press in range(PRESSES):  # one gesture, like a drag: the keys go up at the end
+        page.keyboard.down("ArrowRight" if press // 10 % 2 else "ArrowLeft")
+        page.wait_for_timeout(90)
+    page.keyboard.up("ArrowLeft")
+    page.keyboard.up("ArrowRight")
+    delays = page.evaluate("delays")
+    flag.unlink(missing_ok=True)
+    jupyter.settle(page)
+    slow = statistics.quantiles(delays, n=10)[-1]
+    return f"{statistics.median(delays):.0f} ms (9 in 10 within {slow:.0f} ms)"
+
+
+def in_jupyterlab(measure):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        jupyter.browser() as browser,
+        jupyter.running(browser, Path(folder)) as lab,
+    ):
+        return list(measure(lab))
+
+
+def small(lab):
+    lab.show(START + "explorer = uq.explore(simulated_model((256, 256), 7))\nexplorer")
+    yield "Slider input to painted frame, 256×256×7", slider_delay(lab)
+    yield "The same while the kernel is busy", slider_delay(lab, busy=True)
+
+
+def large(lab):
+    lab.show(START + "uq.explore(street_model((64, 128)))")  # pays for imports and compilation
+    timed = """
+from uqlib.viz.explorer import state
+model, rotating = street_model(), []
+def timed_rotate(*arguments):
+    start = time.time()
+    found = uq.rotate(*arguments)
+    rotating.append(time.time() - start)
+    return found
+state.rotate = timed_rotate
+"""
+    lab.evaluate("None", after=timed)
+    lab.page.evaluate(
+        "addEventListener('uq-painted', e => { if (e.detail.scene.shape[2] > 128) "
+        "window.first ??= Date.now() / 1000 })"
+    )
+    lab.show("start = time.time()\nexplorer = uq.explore(model)\nexplorer")
+    start, rotating = lab.evaluate("(start, rotating[0])")
+    rest = lab.page.evaluate("first") - start - rotating
+    yield (
+        "`explore` to first picture, 1024×2048×19",
+        f"the rotation's {rotating:.1f} s + {rest:.1f} s",
+    )
+    lab.page.wait_for_function("!document.querySelector('.uq-range').textContent.includes('…')")
+    yield "Its ranges follow after", f"{time.time() - start - rotating - rest:.0f} s"
+    yield "Slider input to painted frame, 1024×2048×19", slider_delay(lab)
+    lab.page.get_by_role("button", name="Zoom in").dblclick()
+    lab.page.wait_for_function("view.detail?.step === 1")
+    yield "The same, zoomed in to single pixels", slider_delay(lab)
+
+
+def memory():
+    """The peak of the whole process, with Python, the libraries and the model."""
+    model = street_model()
+    size = model.mean.nbytes + model.loadings.nbytes
+    Path("/proc/self/clear_refs").write_text("5")  # Linux: forget the peak of building the model
+    explorer = uq.explore(model)
+    for thread in threading.enumerate():
+        if thread.name == "uqlib ranges":
+            thread.join()
+    explorer.state.move(0, 1)
+    start = time.process_time()
+    explorer.canvas.on_click((600, 900))
+    click = time.process_time() - start
+    assert explorer.state.clicks, explorer.message.value
+    status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
+    peak = 1024 * int(status["VmHWM"].split()[0])
+    yield "Peak memory of the process, 1024×2048×19", f"{peak / size:.2f} times the model"
+    yield "A click there", f"{click:.1f} CPU s"
+
+
+def export():
+    tile = uq.datasets.landsat_predictions(3)
+    with tempfile.TemporaryDirectory() as folder:
+        sizes = []
+        for model in tile:
+            uq.explore(model).export(page := Path(folder) / "tile.html")
+            sizes.append(page.stat().st_size / 1e6)
+    yield "Exported Landsat tile, 128×128×7", f"{min(sizes):.2f} to {max(sizes):.2f} MB"
+
+
+PARTS = {
+    "small": lambda: in_jupyterlab(small),
+    "large": lambda: in_jupyterlab(large),
+    "memory": memory,
+    "export": export,
+}
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, lab.running(CELL, Path(folder)) as page:
-        handle = page.locator(".uq-factor .noUi-handle").first
-        handle.focus()
-        page.wait_for_timeout(3000)
-        page.evaluate(WATCH)
-        for press in range(60):
-            page.keyboard.press("ArrowRight" if press // 15 % 2 else "ArrowLeft")
-            page.wait_for_timeout(300)
-        log = page.evaluate("log")
-        delays = [paint - key for key, paint in zip(log["keys"], log["paints"], strict=True)]
-
-        box = handle.bounding_box()
-        x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
-        page.mouse.move(x, y)
-        page.mouse.down()
-        for offset in (50, -50, 50, -50, 30):
-            page.mouse.move(x + offset, y, steps=40)
-        page.mouse.up()
-        page.wait_for_timeout(3000)
-        log = page.evaluate("log")
-        error = float(lab.evaluate(page, "float(explorer.z[0])")) - float(
-            handle.get_attribute("aria-valuenow")
-        )
-        assert abs(error) < 1e-6, "the kernel did not end where the slider did"
-    rows = [
-        ("Key press to painted image, median of 60", f"{statistics.median(delays):.0f} ms"),
-        (
-            "End of a 200-step drag to the last image",
-            f"{max(log['paints'][-1] - log['released'], 0):.0f} ms",
-        ),
-    ]
-    print_table(["Task", "Time"], rows)
+    print_table(
+        ["Task", "Result"], [row for name in sys.argv[1:] or PARTS for row in PARTS[name]()]
+    )

@@ -110,6 +110,21 @@ def test_thin_things_survive_a_coarse_patch(monkeypatch):
     assert np.array_equal(decode(close, [0]), explorer.segmentation[10:20, 40:50])
 
 
+def test_a_patch_gives_up_implausible_sliders_before_pixels(monkeypatch, rng):
+    model = random_model((40, 40), 5, 12)
+    explorer = uq.explore(uq.FactorModel(12 * model.mean, model.loadings), rotation="as given")
+    size = len(explorer.canvas.scene["overview"]["arrays"]["lines"]) // 2
+    monkeypatch.setattr("uqlib.viz.explorer.canvas.DETAIL", patches.Budget(1600, 0.9 * size))
+    patch = request(explorer, "view", box=[[0, 1], [0, 40], [0, 40]], step=1)
+    assert (patch["step"], patch["radius"]) == (1, 6)
+    for z in rng.normal(size=(5, 12)):
+        z = (6 * z / np.linalg.norm(z)).clip(-4, 4)
+        assert np.mean(decode(patch, z) != explorer.model.predict(z)) < 1e-3
+    explorer.z = np.full(12, 3)
+    wider = request(explorer, "view", box=[[0, 1], [0, 20], [0, 40]], step=1)
+    assert np.array_equal(decode(wider, explorer.z), explorer.segmentation[:20])
+
+
 def test_clicks_undo_and_names_that_stay_text(tmp_path):
     explorer = uq.explore(blocks_model(class_names=TEXT))
     explorer.brush.value = 1

@@ -77,10 +77,12 @@ class Canvas(anywidget.AnyWidget):
         state, z = patches.state, patches.state.values(region).tolist()
         with self.hold_sync():
             if (key := (patches, *patches.key(region))) != self._key:
-                box = list(patches.whole)
-                if patches.step(box, OVERVIEW, region) > 1:
+                plan = patches.plan(patches.whole, OVERVIEW, region)
+                if plan.step > 1 and len(state.given.shape) == 3:
+                    box = list(patches.whole)
                     box[plane[0]] = plane[1], plane[1] + 1
-                patch = patches.cut(box, patches.step(box, OVERVIEW, region), region)
+                    plan = patches.plan(box, OVERVIEW, region)
+                patch = patches.cut(plan)
                 identity = {"id": self.scene.get("id", 0) + 1, "image": image}
                 self.scene, self._key = scene_of(state, patch) | identity, key
                 self.push(z)
@@ -110,8 +112,7 @@ class Canvas(anywidget.AnyWidget):
 
 
 def detail(patches: Patches, region: int | None, request: dict[str, Any]) -> dict[str, Any]:
-    box = request["box"]
-    return patches.cut(box, patches.step(box, DETAIL, region, request["step"]), region)
+    return patches.cut(patches.plan(request["box"], DETAIL, region, request["step"]))
 
 
 def about_pixel(state: ExplorerState, pixel: Pixel) -> dict[str, Any]:

@@ -12,12 +12,12 @@ from ..._checks import Array
 from ...factors import FactorModel, sparse_flows, summarise_factors
 from ...factors.flows import SparseFlows
 from ..pictures import ONE_SIDED_FULL_AT, flow_picture, png
-from .patches import Patches, corners
+from .patches import Patches, corners, step_for
 from .state import ExplorerState
 
 MOST_LOADINGS = 12_000_000  # a larger model is described from every n-th pixel
-THUMBNAIL = 60, 52  # its greatest width and height, in screen pixels
-GROUND = 0.45, 1  # the image's darkest and lightest, so that dark colours show on it too
+THUMBNAIL = 68, 52  # its greatest width and height, in screen pixels
+GROUND = 0.4, 0.9  # the image's darkest and lightest, so that dark colours show on it too
 COMPACT = 0.7  # the share of a flow that must lie in one half of the picture to be placed there
 
 
@@ -32,9 +32,7 @@ def cards(patches: Patches, region: int | None, axis: int, spacing: list[float])
     model = patches.state.model
     own = None if region is None else patches.state.regions[region]
     box = patches.whole if own is None else corners(own.box)
-    step, size = 1, model.n_classes * model.rank
-    while size * math.prod(len(range(*side, step)) for side in box) > max(MOST_LOADINGS, size):
-        step += 1
+    step = step_for(box, MOST_LOADINGS / (model.n_classes * model.rank))
     grid = np.ravel_multi_index(np.ix_(*(range(*side, step) for side in box)), patches.shape)
     mean, loadings = (array[grid] for array in model.flat())
     if own is not None:
@@ -105,8 +103,10 @@ def _thumbnail(
     if image is not None:
         grey = Image.fromarray(image).convert("L").resize(cells[::-1].tolist())
         image = np.interp(ImageOps.autocontrast(grey, cutoff=2), (0, 255), GROUND)
-    # Thin borders fill little of a cell, so the colours are stretched until the strongest show.
-    full_at = float(np.clip(means.sum(axis=-1).max() / 2, 0.01, ONE_SIDED_FULL_AT))
+    # Thin borders fill little of a cell, so the cells that hold most of the flow get full colour.
+    totals = np.sort(means.sum(axis=-1), axis=None)
+    typical = totals[np.searchsorted(totals.cumsum(), totals.sum() / 4)]
+    full_at = float(np.clip(typical, 0.005, ONE_SIDED_FULL_AT))
     return base64.b64encode(png(flow_picture(means, colors, image=image, full_at=full_at))).decode()
 
 

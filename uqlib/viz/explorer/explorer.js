@@ -6,7 +6,7 @@
 
 /**
  * @typedef {number[][]} Box [start, stop] on each of three axes
- * @typedef {{box: Box, step: number, shape: number[],
+ * @typedef {{box: Box, step: number, shape: number[], radius: number | null,
  *   arrays: Record<string, ArrayBufferView>}} PatchData
  * @typedef {{id: number, image: number, shape: number[], ndim: number, spacing: number[],
  *   names: string[], colors: string[], unit: {scale: number, decimals: number},
@@ -26,6 +26,7 @@ const TIE = 1e-6; // in the whole numbers of a line: above what many small moves
 const LARGEST_PIXEL = 48; // on screen, at full zoom
 const DRAG = 4; // screen pixels; a shorter drag is a click
 const SETTLE = 120; // ms of rest before Python is asked for detail
+const TINT = 0.4; // of white in what is lit up, since dark colours would not stand out
 const LIGHT_UP = [1, 2, 4]; // the moves of a slider that hovering shows, each fainter
 
 /** @type {(value: number, low: number, high: number) => number} */
@@ -76,7 +77,7 @@ export class Patch {
   /** @type {Int32Array | undefined} the points of each class that have no rival */ certain;
 
   /** @param {PatchData} data @param {number} scene the id of the scene that it belongs to */
-  constructor({ box, step, shape, arrays }, scene) {
+  constructor({ box, step, shape, radius, arrays }, scene) {
     /** A copy, since a buffer from the kernel need not be aligned. @param {string} name */
     const bytes = (name) => {
       const { buffer, byteOffset, byteLength } = arrays[name] ?? new Uint8Array();
@@ -85,6 +86,7 @@ export class Patch {
     this.scene = scene;
     this.box = box;
     this.step = step;
+    this.radius = radius ?? Infinity; // the labels are exact for ‖z‖ up to here
     this.shape = shape;
     this.strides = [shape[1] * shape[2], shape[2], 1];
     this.leaders = new Uint16Array(bytes("leaders"));
@@ -160,7 +162,7 @@ export class Patch {
         this.decide(tried, factor, clamp(this.z[factor] + change, -REACH, REACH) - this.z[factor]);
         for (const point of this.contested) {
           if (strength[point] || tried[point] === labels[point]) continue;
-          strength[point] = 255 >> rank;
+          strength[point] = 255 - 65 * rank;
           labels[point] = tried[point];
         }
       }
@@ -333,7 +335,7 @@ function colour(patch, camera, { layer, opacity, colors, areas, lit }) {
   const solid = layer === "image" ? 0 : image.length ? Math.round(256 * opacity) : 256;
   const [showTruth, onlyChanges] = [!lit && layer === "truth", layer === "changes"];
   const paint = showTruth ? truth : colors;
-  const dim = lit || onlyChanges ? 1 : 0; // halves the image's brightness
+  const dim = lit ? 2 : onlyChanges ? 1 : 0; // how often the image's brightness is halved
 
   for (let row = top, n = 0; row < bottom; row += skip) {
     for (let column = left; column < right; column += skip, n++) {
@@ -346,8 +348,16 @@ function colour(patch, camera, { layer, opacity, colors, areas, lit }) {
           }
         }
       }
+      if (strength?.[point]) {
+        for (let band = 0; band < 3; band++) {
+          const tint = TINT * 255 + (1 - TINT) * colors[3 * labels[point] + band];
+          picture.data[4 * n + band] = (tint * strength[point]) / 255;
+        }
+        picture.data[4 * n + 3] = 255;
+        continue;
+      }
       let alpha = solid;
-      if (strength) alpha = strength[point];
+      if (strength) alpha = 0;
       else if (onlyChanges) alpha = labels[point] === mean[point] ? 0 : 256;
       const from = 3 * (showTruth ? point : labels[point]);
       const rest = image.length ? (256 - alpha) >> dim : 0;
@@ -974,12 +984,14 @@ class View {
     const { camera, scene } = this;
     this.timer = 0;
     if (this.holding || this.drag || this.asking("view") || this.switching) return;
+    const radius = Math.hypot(...this.z, REACH); // enough for one more move of any slider
     // A thinned patch shows the rare classes of the moment at which it was cut.
     const moment = this.marks.areas.join();
     if (this.stale("overview", scene.id)) this.keys.cut = moment;
     const enough = (/** @type {Patch | undefined} */ patch) =>
       patch?.scene === scene.id &&
       covers(patch.box, camera.visible()) &&
+      patch.radius >= radius &&
       (patch.step === 1 || (patch.step <= camera.step && this.keys.cut === moment));
     if (this.detail && !enough(this.detail) && enough(this.overview)) {
       this.detail = undefined;
@@ -988,7 +1000,7 @@ class View {
     }
     if (enough(this.detail) || enough(this.overview)) return;
     const request = { box: camera.visible(0.15), step: camera.step };
-    if (!this.stale("request", [request, scene.id, moment])) return; // no finer one is to be had
+    if (!this.stale("request", [request, scene.id, moment, radius])) return; // no finer one is to be had
     const reply = await this.ask("view", request);
     if (reply.scene === this.scene.id) {
       this.detail = new Patch(reply, reply.scene);
@@ -1005,7 +1017,8 @@ class View {
       overview.box,
       scene.shape.map((side) => [0, side]),
     );
-    const live = this.model.send ? whole && overview.step === 1 : true;
+    const exact = Math.hypot(...this.z) <= overview.radius;
+    const live = this.model.send ? whole && overview.step === 1 && exact : true;
     root
       ?.querySelector(".uq-readout")
       ?.toggleAttribute("data-behind", !live && this.moved.size > 0);
@@ -1020,7 +1033,7 @@ class View {
       const change = this.baseline ? weight * (counts[k] - this.baseline[k]) : 0;
       const area = weight > 1 ? this.marks.areas[k] + change : counts[k];
       const text = (Math.max(area, 0) * scene.unit.scale).toFixed(digits);
-      const sign = weight > 1 && change ? "≈" : "";
+      const sign = (weight > 1 && change) || !exact ? "≈" : "";
       write(cell, sign + text.replace(/^\d+/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, ",")));
     });
   }
@@ -1074,7 +1087,8 @@ class View {
     const waiting = [...this.waiting.keys()].some((ticket) => !ticket.startsWith("pixel"));
     const idle = this.switching ? "Opening…" : waiting ? "Waiting for Python…" : "";
     const text = this.model.get("busy") || idle;
-    write(this.status, text);
+    const rough = Math.hypot(...this.z) > (this.detail ?? this.overview).radius;
+    write(this.status, text || (rough ? "Approximate this far from the mean" : ""));
     this.stage.ariaBusy = String(Boolean(text));
     this.stage.toggleAttribute("data-switching", this.switching);
   }

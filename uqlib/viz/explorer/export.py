@@ -16,13 +16,13 @@ from .sliders import STEP
 
 def whole_patch(patches: Patches, region: int | None) -> dict[str, Any]:
     """The whole image with its probabilities, each array compressed and in base 64."""
-    step = patches.step(patches.whole, EXPORT, region)
-    if step > 1:
+    plan = patches.plan(patches.whole, EXPORT, region)
+    if (step := plan.step) > 1:
         warn(
             f"this model is too large for one page, which keeps 1 pixel in {step} along each "
             "axis; areas are estimated there once a slider moves"
         )
-    patch = patches.cut(patches.whole, step, region, thin=False)  # thin picks would bias areas
+    patch = patches.cut(plan, thin=False)  # thin picks would bias areas
     classes, percents = likeliest(patches.state.given, patches.picks(patches.whole, step).ravel())
     arrays = patch["arrays"] | {
         "likeliest": classes.astype("<u2"),

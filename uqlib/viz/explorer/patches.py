@@ -5,9 +5,8 @@ Every image counts as a volume here: (H, W) is (1, H, W), and a line is (1, 1, W
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,13 +17,20 @@ from ..pictures import image_picture, raters_picture
 from .state import ExplorerState
 
 REACH = 4  # of a slider, either way
+LEAST_RADIUS = 6  # at rank 10, one sample in ten thousand has a longer z
 LEVELS = 2**15 - 1  # each pixel's largest |Δμ| or |ΔΓ| is sent as this whole number
 PROBE = 2048  # pixels from which the number of rivals is estimated
 Box = Sequence[Sequence[int]]  # (start, stop) on three axes
 
 
-@dataclass(frozen=True)
-class Budget:
+class Plan(NamedTuple):
+    box: Box
+    step: int  # between points, along each axis
+    radius: float | None  # the labels are exact for ‖z‖ up to here; None for any
+    region: int | None  # whose sliders
+
+
+class Budget(NamedTuple):
     """A patch is thinned until it has at most so many points, and values of Δμ and ΔΓ."""
 
     points: int
@@ -38,6 +44,13 @@ EXPORT = Budget(20_000_000, 60_000_000)
 
 def padded(values: Sequence[Any], fill: Any) -> list[Any]:
     return [*[fill] * (3 - len(values)), *values]
+
+
+def step_for(box: Box, most: float, step: int = 1) -> int:
+    """The smallest step, from `step`, that leaves at most so many points of a box."""
+    while math.prod(len(range(*side, step)) for side in box) > max(most, 1):
+        step += 1
+    return step
 
 
 def corners(box: Sequence[slice]) -> list[tuple[int, int]]:
@@ -81,33 +94,42 @@ class Patches:
         slopes[inside], slopes[~inside] = slopes[inside] @ own.turn(model), 0
         return state.local.with_z(region, zero).logits(model, state.z, pixels), slopes
 
-    def _rivals(self, pixels: Array, region: int | None) -> tuple[Array, Array, Array, Array]:
+    def _rivals(self, pixels: Array, region: int | None, radius: float | None) -> list[Array]:
         """Each pixel's leader and count of rivals; each rival's class and line [Δμ, ΔΓ].
 
-        A rival is a class that passes the leader somewhere within the sliders' reach.
+        A rival is a class that can pass the leader within the sliders' ends and ‖z‖ ≤ `radius`.
         """
         logits, slopes = self._lines(pixels, region)
         leader = logits.argmax(axis=1)
         top = np.arange(len(pixels)), leader
         gaps = logits - logits[top][:, None]
         slopes -= slopes[top][:, None]
-        gains = np.abs(slopes).reshape(gaps.size, -1) @ self.reach(region).astype(slopes.dtype)
+        rows = slopes.reshape(gaps.size, -1)
+        gains = np.abs(rows) @ self.reach(region).astype(rows.dtype)
+        if radius is not None:
+            gains = np.minimum(gains, radius * np.sqrt(np.einsum("nj,nj->n", rows, rows)))
         owners, classes = np.nonzero(gaps + gains.reshape(gaps.shape) > 0)
         lines = np.column_stack([gaps[owners, classes], slopes[owners, classes]])
         largest = np.zeros(len(pixels))  # a factor common to a pixel's lines changes no argmax
         np.maximum.at(largest, owners, np.abs(lines).max(axis=1))
         lines = np.rint(lines * (LEVELS / largest[owners, None])).astype("<i2")
-        return leader, np.bincount(owners, minlength=len(pixels)), classes, lines
+        return [leader, np.bincount(owners, minlength=len(pixels)), classes, lines]
 
-    def step(self, box: Box, budget: Budget, region: int | None, least: int = 1) -> int:
-        """The smallest step between points, from `least`, at which a patch fits the budget."""
+    def plan(self, box: Box, budget: Budget, region: int | None, least: int = 1) -> Plan:
+        """The finest patch, from a step of `least`, that fits the budget.
+
+        The far corners of the sliders' range bring in most rivals and are never plausible, so
+        they are given up before any pixel is. One more move of any slider stays within the radius.
+        """
         rng = np.random.default_rng(0)
         probe = np.ravel_multi_index([rng.integers(*side, PROBE) for side in box], self.shape)
-        values_a_point = self._rivals(probe, region)[3].size / PROBE
-        most, step = min(budget.points, budget.values / max(values_a_point, 1)), least
-        while math.prod(len(range(*side, step)) for side in box) > most:
-            step += 1
-        return step
+        near = max(math.ceil(math.hypot(*self.state.values(region), REACH)), LEAST_RADIUS)
+        for radius, values in (None, min(budget.values, DETAIL.values)), (near, budget.values):
+            values_a_point = self._rivals(probe, region, radius)[3].size / PROBE
+            step = step_for(box, min(budget.points, values / max(values_a_point, 1)), least)
+            if step == least:
+                break
+        return Plan(box, step, radius, region)
 
     def _blocks(self, array: Array, box: Box, step: int) -> Array:
         """The box of an array (*S,) as blocks with sides of `step`: (*grid, pixels a block)."""
@@ -128,12 +150,13 @@ class Patches:
             places = [a + b for a, b in zip(places, np.unravel_index(rarest, steps), strict=True)]
         return np.ravel_multi_index(places, self.shape)
 
-    def cut(self, box: Box, step: int, region: int | None, *, thin: bool = True) -> dict[str, Any]:
-        """A `PatchData` of explorer.js: one real pixel for each block with sides of `step`."""
+    def cut(self, plan: Plan, *, thin: bool = True) -> dict[str, Any]:
+        """A `PatchData` of explorer.js: one real pixel for each block with sides of the step."""
+        box, step, radius, region = plan
         model, result, picks = self.state.model, self.state.result, self.picks(box, step, thin)
         pixels = picks.ravel()
         size = max(2**19 // (model.n_classes * model.rank), 1)  # a chunk stays in the cache
-        pieces = [self._rivals(pixels[part], region) for part in chunks(len(pixels), size)]
+        pieces = [self._rivals(pixels[part], region, radius) for part in chunks(len(pixels), size)]
         leaders, counts, rivals, lines = map(np.concatenate, zip(*pieces, strict=True))
         arrays = {"leaders": leaders, "counts": counts, "rivals": rivals}
         arrays["mean"] = model.flat()[0][pixels].argmax(axis=1)
@@ -146,7 +169,8 @@ class Patches:
             raters = model.labels.reshape(-1, math.prod(model.shape))[:, pixels]
             arrays["truth"] = raters_picture(raters, pixels.shape, model.colors)
         grid = {"box": [list(side) for side in box], "step": step, "shape": list(picks.shape)}
-        return grid | {"arrays": {name: array.tobytes() for name, array in arrays.items()}}
+        buffers = {name: array.tobytes() for name, array in arrays.items()}
+        return grid | {"radius": radius, "arrays": buffers}
 
 
 def likeliest(model: FactorModel, pixels: Any, most: int = 3) -> tuple[Array, Array]:
