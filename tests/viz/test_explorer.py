@@ -22,7 +22,8 @@ def request(explorer, kind, **content):
     explorer.canvas.send = lambda reply, buffers: replies.append(
         reply | {"arrays": dict(zip(reply["buffers"], buffers, strict=True))}
     )
-    message = {"kind": kind, "ticket": "1", "image": explorer.canvas.scene["image"]} | content
+    now = {"image": explorer.canvas.scene["image"], "label": explorer.brush.value}
+    message = {"kind": kind, "ticket": "1"} | now | content
     explorer.canvas._handle_custom_msg(message, [])
     return replies[0]
 
@@ -228,7 +229,7 @@ def test_saving_and_loading_from_the_widget(in_an_empty_folder):
     model.save("model.npz")
     explorer = uq.explore(model)
     explorer.z = [1, -2, 9, 0]
-    explorer.filename._handle_custom_msg({"event": "submit"}, [])  # Enter
+    request(explorer, "save", name="setting")  # Enter
     saved = uq.load("setting.npz")
     assert saved.z.tolist() == [1, -2, 9, 0]
     assert np.array_equal(model.rotated(saved.rotation).predict(saved.z), saved.segmentation)
@@ -242,6 +243,11 @@ def test_saving_and_loading_from_the_widget(in_an_empty_folder):
     assert explorer.replace_button.layout.display is None
     explorer.replace_button.click()
     assert not uq.load("setting.npz").z.any()
+    uq.io.write("other.png", np.zeros((2, 2)))
+    explorer.save_button.click()
+    explorer.filename.value = "other.png"
+    explorer.replace_button.click()  # what was agreed to is another file
+    assert uq.io.read_map("other.png").shape == (2, 2)
     for name, message in (" ", "type a file name"), ("model.npz", "never replaced"):
         explorer.filename.value = name
         explorer.save_button.click()

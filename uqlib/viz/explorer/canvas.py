@@ -58,7 +58,8 @@ class Canvas(anywidget.AnyWidget):
     target = traitlets.Dict().tag(sync=True)  # {box, serial}: where to zoom
     busy = traitlets.Unicode().tag(sync=True)
     cluster = traitlets.Int().tag(sync=True)
-    opacity, wanted, axis = linked(traitlets.Float(0.7)), *(linked(traitlets.Int()) for _ in "ab")
+    opacity = linked(traitlets.Float(0.7))
+    wanted, brush, axis = (linked(traitlets.Int(allow_none=True)) for _ in range(3))  # menus
     slice0, slice1, slice2 = (linked(traitlets.Int()) for _ in range(3))
 
     def __init__(self, on_click: Callable[[Pixel], None]) -> None:

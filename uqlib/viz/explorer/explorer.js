@@ -661,8 +661,11 @@ class View {
       if (index) this.goToSlice(Number(index));
     });
     on("keydown", (/** @type {KeyboardEvent} */ event) => {
-      const key = event.key.toLowerCase();
-      const mine = within(event, ".uq-explorer") && !within(event, "input[type=text]");
+      const key = event.key?.toLowerCase();
+      const field = /** @type {HTMLInputElement | null} */ (within(event, "input[type=text]"));
+      // The field's own report of Enter would reach Python ahead of its text.
+      if (field && key === "enter" && !event.isComposing) this.ask("save", { name: field.value });
+      const mine = within(event, ".uq-explorer") && !field;
       if (!mine || !(event.ctrlKey || event.metaKey) || !["z", "y"].includes(key)) return;
       event.preventDefault();
       event.stopPropagation();
@@ -812,7 +815,7 @@ class View {
     );
     if (!seen || this.switching) return;
     if (this.model.send && this.layer.value !== "changes") this.layer.value = "edited";
-    this.ask("click", { pixel });
+    this.ask("click", { pixel, label: this.model.get("brush") });
   }
 
   /** In a volume it is as deep as it is wide on average. @returns {Box | undefined} */

@@ -59,6 +59,7 @@ class Explorer(widgets.VBox):
         self._acting = False  # while true, changes to the controls are our own
         self._slices: dict[int, list[int]] = {}
         self._cards_key: tuple[Any, ...] = ()
+        self._asked: Path | None = None  # the file that Replace would replace
         self._revision = 0  # of the values that the sliders were last sent
         self._make_controls(entries)
         super().__init__(self._arrange())
@@ -92,18 +93,19 @@ class Explorer(widgets.VBox):
         self.region = control(menu, "sliders for", lambda _: None)
         self.cluster = control(menu, "cluster", self._visit)
         self.filename = control(widgets.Text, "file", None, value="setting.npz")
-        self.save_button = control(button, "Save", self._save_new, "Saving…")
+        self.filename.continuous_update = False  # or a click could overtake the last letters
+        self.save_button = control(button, "Save", self._save_named, "Saving…")
         self.load_button = control(button, "Load", lambda: self.load(self._path()), "Loading…")
         self.replace_button = control(button, "Replace", self._replace, "Saving…")
         self.explanation, self.readout, self.message = (widgets.HTML() for _ in range(3))
         self.canvas = Canvas(self._guard(self._click, "Editing…"))
         self.factors = Sliders(self.canvas, self._guard(lambda j, to: self._move(j, to["new"])))
         self.canvas.on_msg(self._serve)
-        self.filename.on_msg(lambda *_: self.save_button.click())  # its one message: Enter
         self.filename.observe(lambda _: _show(self.replace_button, False), "value")
         self._links = [
             widgets.jsdlink((self.opacity, "value"), (self.canvas, "opacity")),
             widgets.jsdlink((self.chooser, "index"), (self.canvas, "wanted")),
+            widgets.jsdlink((self.brush, "index"), (self.canvas, "brush")),
             widgets.jsdlink((self.axis, "index"), (self.canvas, "axis")),
             *(
                 widgets.jslink((self.slices[n], "value"), (self.canvas, f"slice{n}"))
@@ -247,7 +249,7 @@ class Explorer(widgets.VBox):
             try:
                 if request["image"] == self._open.index:
                     reply = self._reply(request) or {}
-                elif request["kind"] in ("click", "box", "move"):
+                elif request["kind"] in ("click", "box", "move", "save"):
                     self.message.value = "That was for the previous image, and was left out."
             except Exception as error:
                 self.message.value = error_html(error)
@@ -261,11 +263,15 @@ class Explorer(widgets.VBox):
         if kind == "pixel":
             return about_pixel(self.state, tuple(request["pixel"][-ndim:]))
         if kind == "click":
+            self.brush.value = request["label"]  # as it was then; the menu's own news may be late
             self.canvas.on_click(tuple(request["pixel"][-ndim:]))
         elif kind == "box":
             self._guard(self._add_region, "Finding this region's sliders…")(request["box"][-ndim:])
         elif kind == "move":
             self._guard(self._dragged)(request)
+        elif kind == "save":
+            self.filename.value = request["name"]
+            self.save_button.click()
         elif kind == "brush":
             self.brush.value = request["label"]
         else:
@@ -370,18 +376,21 @@ class Explorer(widgets.VBox):
         path = Path(name).expanduser()
         return path if path.suffix else path.with_suffix(".npz")
 
-    def _save_new(self) -> None:
+    def _save_named(self, agreed: Path | None = None) -> None:
         path = self._path()
         files.check_replaceable(path)
-        if path.exists():
-            self.message.value = html.escape(f"{path} exists already. Replace it?")
+        if path.exists() and path != agreed:
+            self._asked, self.message.value = (
+                path,
+                html.escape(f"{path} exists already. Replace it?"),
+            )
             _show(self.replace_button, True)
         else:
-            self._replace()
+            self.save(path)
+            self.message.value = html.escape(f"Saved {path}.")
 
     def _replace(self) -> None:
-        self.save(self._path())
-        self.message.value = html.escape(f"Saved {self._path()}.")
+        self._save_named(self._asked)
 
     def _readout(self) -> str:
         album = self._open
