@@ -1,6 +1,7 @@
-"""False alarms and power of every test. Writes docs/error_rates.md; resumes if interrupted.
+"""False alarms and power of every test. Writes docs/error_rates.csv and its two figures.
 
-`tests/inference/test_error_rates.py` runs a small seeded part of the same study.
+It resumes if interrupted. `--cells` renews the rows of some kinds of map, and with no names
+after it only redraws the figures.
 """
 
 import argparse
@@ -12,6 +13,8 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from matplotlib import pyplot as plt
 from scipy import stats
 
 import uqlib as uq
@@ -22,6 +25,7 @@ SIMULATED = [" ".join(cell) for cell in product(("2D", "3D"), ("rough", "smooth"
 CELLS = [*SIMULATED, "nodule SSN", "Landsat SSN"]
 ALPHAS = (0.05, 0.01)
 REFERENCES, GROUP, PERMUTATIONS, REFIT = 99, 20, 199, 20
+ALARM_COLORS = {"cmap": "PuOr_r", "vmin": 0, "vmax": 10}  # white at α
 
 CLUSTER, UNGUARDED_LESS = {"inference": "cluster"}, {"alternative": "less", "check_skew": False}
 BASELINES = {name: {"method": name} for name in ("bonferroni", "benjamini-hochberg", "top-5%")}
@@ -29,6 +33,7 @@ METHODS = {  # the first of each test is its default
     "significant_regions": {
         "rank": {},
         "rank, clusters": CLUSTER,
+        "scan": {"inference": "scan"},
         "rft": {"method": "rft"},
         "warp": {"method": "warp"},
         **BASELINES,
@@ -92,7 +97,7 @@ def trial_results(pool, trials: int, rng, *, planted: bool, aligned=True, warp=N
     spike = planted * signal(shape) * 1.15 * np.quantile(centre, 0.999)  # 3.5 σ if Gaussian
     fitted, order = {}, rng.permutation(len(pool))
     for trial in range(trials):
-        # Ranks get new references in every trial; the other methods after REFIT maps.
+        # Peaks and clusters get new references in every trial; the rest after REFIT maps.
         fresh = rng.permutation(len(pool))
         order = fresh if trial % REFIT == 0 else order
         a, b = pool[rng.choice(len(pool), (2, GROUP), replace=False)]
@@ -153,44 +158,76 @@ def interval(count: int, trials: int, level: float) -> tuple[float, float]:
     return stats.binomtest(int(count), trials).proportion_ci(level)
 
 
-def report(results: dict) -> str:
-    def alarm_entry(result, key, index):
-        count, trials = result["counts"][key]["alarms"][index], result["trials"]
-        low, high = interval(count, trials, 0.95)
-        text = f"{100 * count / trials:.1f} ({100 * low:.1f}–{100 * high:.1f})"
-        too_high = interval(count, trials, 1 - 0.05 / (2 * len(results)))[0] > ALPHAS[index]
-        text = f"**{text}**" if too_high else text
-        return text + " †" * (result["counts"][key]["withheld"] > trials / 2)
-
-    def power_entry(result, key):
-        return f"{100 * result['counts'][key]['found'] / result['power_trials']:.0f}"
-
-    lines = []
-    for test, methods in METHODS.items():
-        lines.append(f"## {test}\n")
-        for title, entry in (
-            ("False alarms at α = 5%", partial(alarm_entry, index=0)),
-            ("False alarms at α = 1%", partial(alarm_entry, index=1)),
-            ("Power at α = 5%", power_entry),
-        ):
-            rows = [[title, *methods], ["---"] * (len(methods) + 1)]
-            rows += [[c, *(entry(r, f"{test}: {m}") for m in methods)] for c, r in results.items()]
-            lines += ["| " + " | ".join(row) + " |" for row in rows] + [""]
-    return "\n".join(lines)
+def rows(cell: str, result: dict):
+    """One row of the CSV for each method, in percent."""
+    trials = result["trials"]
+    for key, counts in result["counts"].items():
+        row = dict(zip(("test", "method", "maps"), (*key.split(": "), cell), strict=True))
+        for alpha, count in zip(ALPHAS, counts["alarms"], strict=True):
+            at = f"at_{100 * alpha:.0f}"
+            figures = (count / trials, *interval(count, trials, 0.95))
+            for name, value in zip(("false_alarms", "low", "high"), figures, strict=True):
+                row[f"{name}_{at}"] = f"{100 * value:.1f}"
+            widened = 1 - 0.05 / (len(ALPHAS) * len(CELLS))
+            row[f"too_high_{at}"] = interval(count, trials, widened)[0] > alpha
+        row["mostly_withheld"] = counts["withheld"] > trials / 2
+        yield row | {"power_at_5": f"{100 * counts['found'] / result['power_trials']:.0f}"}
 
 
-def main() -> None:
+def draw(table: pd.DataFrame, column: str, label: str, **style):
+    """One column of the table, with methods down and kinds of map across."""
+    sizes = [len(methods) for methods in METHODS.values()]
+    figure, axes = plt.subplots(
+        len(sizes), figsize=(10, 11), height_ratios=sizes, sharex=True, layout="constrained"
+    )
+    for ax, (test, methods) in zip(axes, METHODS.items(), strict=True):
+        grid = table[table["test"] == test].pivot(index="method", columns="maps").loc[list(methods)]
+        names = column, "too_high_at_5", "mostly_withheld"
+        values, too_high, withheld = (grid[n].reindex(columns=CELLS).to_numpy(float) for n in names)
+        shown = ax.imshow(values, aspect="auto", **style)
+        for at in map(tuple, np.argwhere(np.isfinite(values))):
+            value, bold = values[at], too_high[at] == 1
+            text = (
+                f"{value:.{int(column != 'power_at_5' and value < 10)}f}{'†' * int(withheld[at])}"
+            )
+            dark = np.mean(shown.cmap(shown.norm(value))[:3]) < 0.45
+            font = {"color": "white" if dark else "black", "weight": "bold" if bold else "normal"}
+            ax.text(*at[::-1], text, ha="center", va="center", fontsize=8, **font)
+            if bold:
+                ax.add_patch(plt.Rectangle((at[1] - 0.46, at[0] - 0.42), 0.92, 0.84, fill=False))
+        ax.set_yticks(range(len(methods)), methods, fontsize=9)
+        ax.set_title(test, loc="left", fontsize=10, weight="bold")
+    axes[-1].set_xticks(range(len(CELLS)), CELLS, rotation=40, ha="right", fontsize=9)
+    figure.colorbar(shown, ax=axes, label=label, location="top", shrink=0.6, aspect=40, pad=0.01)
+    return figure
+
+
+def main(command_line=None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cells", nargs="*", choices=CELLS, default=None, metavar="KIND")
+    parser.add_argument("--trials", type=int, default=2000, help="and a fifth as many for power")
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--output", type=Path, default=Path("build/error_rates"))
-    arguments = parser.parse_args()
-    work, cells = partial(measure, trials=2000, power_trials=400), {c: c for c in CELLS}
-    outcome = uq.batch.run(work, cells, arguments.output, n_jobs=arguments.jobs)
+    parser.add_argument("--docs", type=Path, default=Path("docs"))
+    arguments = parser.parse_args(command_line)
+    cells, trials = CELLS if arguments.cells is None else arguments.cells, arguments.trials
+    work, folder = partial(measure, trials=trials, power_trials=trials // 5), arguments.output
+    outcome = uq.batch.run(work, {c: c for c in cells}, folder / str(trials), n_jobs=arguments.jobs)
     if outcome.errors:
         raise SystemExit(outcome.errors)
-    page, marker = Path("docs/error_rates.md"), "<!-- The benchmark writes what follows. -->\n"
-    introduction = page.read_text("utf-8").partition(marker)[0]
-    page.write_text(f"{introduction}{marker}\n{report(outcome.results)}", "utf-8")
+
+    file = arguments.docs / "error_rates.csv"
+    old = pd.read_csv(file, dtype=str).to_dict("records") if file.exists() else []
+    new = [row for cell, result in outcome.results.items() for row in rows(cell, result)]
+    table = [row for row in old if row["maps"] not in cells] + new
+    table.sort(key=lambda row: CELLS.index(row["maps"]))
+    pd.DataFrame(table).to_csv(file, index=False, lineterminator="\n")
+    table = pd.read_csv(file)
+    alarms = draw(table, "false_alarms_at_5", "false alarms at α = 5%, in %", **ALARM_COLORS)
+    alarms.savefig(arguments.docs / "false_alarms.png", dpi=90)
+    power = draw(table, "power_at_5", "power at α = 5%, in %", cmap="cividis", vmin=0, vmax=100)
+    power.savefig(arguments.docs / "power.png", dpi=90)
+    plt.close("all")
 
 
 if __name__ == "__main__":

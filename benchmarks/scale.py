@@ -1,5 +1,6 @@
 """Time and peak memory on simulated images and volumes, each at one size and at ten times it."""
 
+import argparse
 import time
 from functools import partial
 
@@ -21,6 +22,9 @@ def tasks(shape):
     for method in ("rank", "rft"):
         work = partial(uq.significant_regions, maps[0], maps[1:], method=method)
         yield f"`significant_regions`, {method}", work
+    for inference in ("cluster", "scan"):
+        work = partial(uq.significant_regions, maps[0], maps[1:], inference=inference)
+        yield f"`significant_regions`, {inference}", work
     yield "`one_sample_test`", partial(uq.one_sample_test, maps, 0, check_skew=False, **quiet)
     compare = partial(uq.compare_models, maps[:20], maps[20:], **quiet)
     for method in ("permutation", "bootstrap", "rft"):
@@ -37,8 +41,10 @@ def seconds(work):
     return time.perf_counter() - start
 
 
-def rows(small, large):
+def rows(small, large, only=""):
     for (name, first), (_, second) in zip(tasks(small), tasks(large), strict=True):
+        if only not in name:
+            continue
         first()  # pays for compilation and imports
         memory = np.array([peak_bytes(first), peak_bytes(second)]) / 1e6
         # The sizes take turns, since a shared machine's speed drifts from minute to minute.
@@ -49,7 +55,11 @@ def rows(small, large):
 
 
 if __name__ == "__main__":
-    for small, large in SIZES:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="?", default="", help="a part of the tasks' names")
+    parser.add_argument("--axes", type=int, choices=(2, 3))
+    arguments = parser.parse_args()
+    for small, large in (pair for pair in SIZES if arguments.axes in (None, len(pair[0]))):
         sizes = ["×".join(map(str, shape)) for shape in (small, large)]
         growth = f"Growth for {np.prod(large) / np.prod(small):.1f}× the input"
-        print_table(["Task", *sizes, growth], rows(small, large))
+        print_table(["Task", *sizes, growth], rows(small, large, arguments.only))

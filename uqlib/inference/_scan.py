@@ -39,7 +39,8 @@ class Scan(Rule):
         """Φ⁻¹ of ranks among the N + 1 maps: the map's own, and those of any rows of references."""
         values, n = self.null.values, len(self.null.values) + 1
         if not self.null.aligned:
-            pool = np.empty((n, kept.sum()))
+            reach = np.min_scalar_type(np.abs(observed).max())
+            pool = np.empty((n, kept.sum()), np.result_type(values, reach, np.float32))
             for row, source in zip(pool, [observed, *values], strict=True):
                 row[:] = source[kept]
             pool.ravel().sort()

@@ -58,16 +58,17 @@ class Search:
             wanted = f"(N, {', '.join(map(str, shape))})" if stack else shape
             raise ValueError(f"{name} must have shape {wanted} like the rest, got {maps.shape}")
         rows = maps.array.reshape(-1, self.mask.size)
-        top, inside = 0.0, self.mask.ravel()
-        for index, row in enumerate(rows):
-            if (bad := inside & ~np.isfinite(row)).any():
-                pixel = tuple(map(int, np.unravel_index(bad.argmax(), shape)))
-                raise ValueError(
-                    f"{name}{f'[{index}]' if stack else ''} has NaN or infinity inside the mask, "
-                    f"first at pixel {pixel}; leave such pixels out with mask="
-                )
-            if row.itemsize > 4:  # narrower types cannot be out of range
-                top = max(top, float(np.abs(row if inside.all() else row[inside]).max()))
+        inside = True if self.mask.all() else self.mask.ravel()
+        ends = [end(rows, axis=1, where=inside, initial=0) for end in (np.min, np.max)]
+        tops = np.abs(np.array(ends, float)).max(axis=0)
+        if not np.isfinite(top := tops.max()):
+            index = np.isfinite(tops).argmin()
+            first = (inside & ~np.isfinite(rows[index])).argmax()
+            raise ValueError(
+                f"{name}{f'[{index}]' if stack else ''} has NaN or infinity inside the mask, first "
+                f"at pixel {tuple(map(int, np.unravel_index(first, shape)))}; leave such pixels "
+                "out with mask="
+            )
         if top > LARGEST or (stack and 0 < top < 1 / LARGEST):
             raise ValueError(
                 f"{name} reaches {top:.3g}, too far from 1 to be squared; rescale all maps alike"
