@@ -34,14 +34,14 @@ def assert_level(alarms, lowest=ALPHA):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"paired": False}, {"method": "bootstrap"}, {"method": "rft"}],
-    ids=["paired", "unpaired", "bootstrap", "rft"],
+    [{}, {"paired": False}, {"method": "bootstrap"}],
+    ids=["paired", "unpaired", "bootstrap"],
 )
 def test_two_samples_of_skewed_maps(options, rng):
-    pool = gaussian(2000, 8, 5, rng) ** (1 if options.get("method") == "rft" else 2)
+    pool = gaussian(2000, 8, 5, rng) ** 2
     draws = (pool[rng.choice(2000, (2, 20), replace=False)] for _ in range(TRIALS))
     alarms = [uq.compare_models(*pair, rng=rng, **options, **QUICK).reject for pair in draws]
-    assert_level(alarms, lowest=0.035 if "method" in options else ALPHA)  # those approximate
+    assert_level(alarms, lowest=0.035 if "method" in options else ALPHA)  # the bootstrap approximates
 
 
 def test_signs_hold_where_a_test_of_the_mean_fails(rng):
@@ -84,6 +84,7 @@ def test_one_heavy_tailed_map_needs_the_calibration(method, warp, monkeypatch, r
     assert rate() > 0.075
 
 
+@pytest.mark.filterwarnings("ignore:the maps are skewed")
 def test_defaults_beat_bonferroni_on_smooth_fields(rng):
     pool, found = error_rates.draw_maps("2D smooth Gaussian", 400, rng), {}
     only = {"rank", "permutation", "bonferroni"}

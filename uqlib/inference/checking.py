@@ -118,7 +118,7 @@ def _judge(table: "DataFrame", alpha: float, p_values: Array, singly: bool) -> R
     holds = bool(low <= alpha and not table["too_many"].any())
 
     words = [
-        f"{'No excess of' if holds else 'Too many'} false alarms at level {alpha:g}: {alarms:,} of "
+        f"{'No clear excess of' if holds else 'Too many'} false alarms at level {alpha:g}: {alarms:,} of "
         f"{count:,} clean maps were marked, {rate:.0%} (95% interval {low:.0%} to {high:.0%})."
     ]
     if singly:
