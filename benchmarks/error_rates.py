@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from matplotlib import pyplot as plt
+from matplotlib.colors import LinearSegmentedColormap
 from scipy import stats
 
 import uqlib as uq
@@ -25,7 +26,7 @@ SIMULATED = [" ".join(cell) for cell in product(("2D", "3D"), ("rough", "smooth"
 CELLS = [*SIMULATED, "nodule SSN", "Landsat SSN"]
 ALPHAS = (0.05, 0.01)
 REFERENCES, GROUP, PERMUTATIONS, REFIT = 99, 20, 199, 20
-ALARM_COLORS = {"cmap": "PuOr_r", "vmin": 0, "vmax": 10}  # white at α
+ALARM_COLORS = LinearSegmentedColormap.from_list("alarms", ["#a6cee3", "white", "#d55e00"])
 
 CLUSTER, UNGUARDED_LESS = {"inference": "cluster"}, {"alternative": "less", "check_skew": False}
 BASELINES = {name: {"method": name} for name in ("bonferroni", "benjamini-hochberg", "top-5%")}
@@ -223,7 +224,14 @@ def main(command_line=None) -> None:
     table.sort(key=lambda row: CELLS.index(row["maps"]))
     pd.DataFrame(table).to_csv(file, index=False, lineterminator="\n")
     table = pd.read_csv(file)
-    alarms = draw(table, "false_alarms_at_5", "false alarms at α = 5%, in %", **ALARM_COLORS)
+    alarms = draw(
+        table,
+        "false_alarms_at_5",
+        "false alarms at α = 5%, in %",
+        cmap=ALARM_COLORS,
+        vmin=0,
+        vmax=10,
+    )
     alarms.savefig(arguments.docs / "false_alarms.png", dpi=90)
     power = draw(table, "power_at_5", "power at α = 5%, in %", cmap="cividis", vmin=0, vmax=100)
     power.savefig(arguments.docs / "power.png", dpi=90)
