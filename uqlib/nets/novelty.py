@@ -8,20 +8,15 @@ import numpy as np
 import torch
 from scipy import ndimage
 from torch import Tensor, nn
-from torch.nn import functional
 
 from .._checks import Array, Seed, check_count
-from .._chunks import chunks
 from .._progress import progress_bar
 from .layers import Watcher, as_grid, batches, name_of, resize, result_of, run, weighted_layers
+from .memory import GROUPS, Memory
 
 _WIDEST = 1024  # wider features, as inside a transformer's MLP, are slow and no default
-_NARROWEST_DIRECTION = 8  # fewer features keep their length: their direction says too little
-_GROUPS = 5  # a pixel finds one neighbour in each group, far faster than its five nearest
-_RIDGE = 1e-3  # of the mean variance, so that features that never vary keep a finite weight
-_FLOOR = 0.1  # in whitened units: all distances well below this are equally familiar
 _SAMPLED_PER_KEPT = 5
-_PIXELS_PER_CHUNK = 512
+_WINDOW_PER_ROOT = 1.5  # the default window, for each unit of the root of the shortest side
 
 
 class Source(NamedTuple):
@@ -32,43 +27,6 @@ class Source(NamedTuple):
 
 
 IMAGE = Source("", "input")
-
-
-class Memory:
-    """The features of `size` training pixels, from a sample (N, F) in random order."""
-
-    def __init__(self, sample: Tensor, size: int, *, directions: bool) -> None:
-        if len(sample) < 4 * _GROUPS:
-            raise ValueError(f"inputs give a layer only {len(sample)} pixels; pass more images")
-        size = min(size, len(sample) // 2) // _GROUPS * _GROUPS
-        self.directions = directions and sample.shape[1] >= _NARROWEST_DIRECTION
-        points = self._points(sample)
-        variances, axes = torch.linalg.eigh(torch.atleast_2d(points.double().T.cov()))
-        ridge = _RIDGE * variances.mean() if variances.any() else 1
-        self.centre = points.mean(dim=0)
-        self.whiten = (axes / (variances + ridge).sqrt()).to(sample.dtype)
-        self.kept = (points[:size] - self.centre) @ self.whiten
-        self.usual, self.spread = 0.0, 1.0
-        others = self.scores(sample[size:], lambda _: None)
-        self.usual, self.spread = others.mean().item(), max(others.std().item(), _RIDGE)
-
-    def _points(self, features: Tensor) -> Tensor:
-        return functional.normalize(features) if self.directions else features
-
-    def scores(self, features: Tensor, advance: Callable[[int], None]) -> Tensor:
-        """The log distance of each pixel (P, F) to its neighbours, as a z-score (P,)."""
-        centre, whiten, kept = (
-            part.to(features.device) for part in (self.centre, self.whiten, self.kept)
-        )
-        lengths, distances = kept.square().sum(dim=1), kept.new_empty(len(features))
-        for part in chunks(len(features), _PIXELS_PER_CHUNK):
-            pixels = (self._points(features[part].to(kept.dtype)) - centre) @ whiten
-            # ‖x − k‖² = ‖x‖² + ‖k‖² − 2 x·k, whose first term is the same for every k
-            rest = torch.addmm(lengths, pixels, kept.T, alpha=-2).unflatten(1, (_GROUPS, -1))
-            squares = rest.amin(dim=2) + pixels.square().sum(dim=1, keepdim=True)
-            distances[part] = squares.clamp(min=0).sqrt().mean(dim=1)
-            advance(len(pixels))
-        return ((distances + _FLOOR).log() - self.usual).cpu() / self.spread
 
 
 class Novelty:
@@ -159,32 +117,34 @@ def fit_novelty(
     *,
     layer: str | nn.Module | Sequence[str | nn.Module] | None = None,
     memory: int = 2000,
-    window: int = 9,
+    window: int | None = None,
     progress: bool = True,
     rng: Seed = None,
 ) -> Novelty:
     """Remember what training images look like to a network; return a function to novelty maps.
 
     `inputs` is (N, channels, *S), or a list of images of any sizes. At each chosen layer we keep
-    the whitened features of `memory` random pixels, in five groups. A new pixel's distance d is
-    its mean distance to the nearest one in each group, and its score is
+    the whitened features of `memory` pixels, rare ones first, in five groups. A new pixel's
+    distance d is its mean distance to the nearest one in each group, and its score is
 
         (log(d + 0.1) − m) / s,
 
     with the mean m and deviation s of other training pixels. Hidden features are first scaled
     to length 1 (Sun et al. 2022). The map is the mean score over the layers and over a `window`
-    of pixels, which is best near the size of what you look for. It is about 0 on familiar images.
+    of pixels, and is about 0 on familiar images. The window is best a little smaller than what
+    you look for; by default it is 1.5·√(shortest side), so 9 for 32×32 and 17 for 120×160.
 
     By default the layers are the image itself and the first, middle and last hidden features.
     `layer` names one or several modules whose outputs to use instead, with "input" for the image.
     They may be channel-first, channel-last or tokens. Pixels are scored in chunks while the
     network runs, so memory stays close to what the network itself needs.
 
-    Test the maps against other scenes' with `aligned=False`. Neither those nor the tested image
-    may be among `inputs`, which look more familiar than any new image can.
+    Test the maps against other scenes', with `aligned=False` unless the scenes share a layout.
+    Neither those nor the tested image may be among `inputs`, which look more familiar than any
+    new image can.
     """
-    generator, window = np.random.default_rng(rng), check_count(window, "window")
-    wanted = _SAMPLED_PER_KEPT * check_count(memory, "memory", _GROUPS)
+    generator = np.random.default_rng(rng)
+    wanted = _SAMPLED_PER_KEPT * check_count(memory, "memory", GROUPS)
 
     def sample(_: Source, grid: Tensor) -> Tensor:
         cells = math.prod(grid.shape[2:])
@@ -198,7 +158,7 @@ def fit_novelty(
         sources = sources or _sources(network, batch, layer)
         samples.append(_visit(network, batch, sources, sample))
     for source, parts in zip(sources, zip(*samples, strict=True), strict=True):
-        rows = torch.cat(parts)
-        shuffled = rows[generator.permutation(len(rows))]
-        memories[source] = Memory(shuffled, memory, directions=source != IMAGE)
-    return Novelty(network, memories, window)
+        memories[source] = Memory(torch.cat(parts), memory, generator, directions=source != IMAGE)
+    if window is None:
+        window = 2 * int(_WINDOW_PER_ROOT * math.sqrt(min(batch.shape[2:])) / 2) + 1
+    return Novelty(network, memories, check_count(window, "window"))
