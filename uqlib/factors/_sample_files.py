@@ -42,7 +42,7 @@ def read_samples(
 
 def _listed(source: Any) -> list[Path]:
     if isinstance(source, list | tuple):
-        return [Path(file).expanduser() for file in source]
+        return sorted(Path(file).expanduser() for file in source)  # a glob has no fixed order
     folder = Path(source).expanduser()
     if not folder.is_dir():
         raise ValueError(f"{source} is no folder; give a folder or a list, with a file a draw")

@@ -1,6 +1,6 @@
 """Fit a factor model to sampled logits or probabilities by principal components."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -46,6 +46,7 @@ def from_samples(
     of several arrays in each. nnU-Net's .npz files are turned to the axis order of their NIfTI.
     """
     is_softmax = choose(output, ("logits", "probabilities"), "output") == "probabilities"
+    logits = list(logits) if isinstance(logits, Iterator) else logits
     if is_files(logits):
         logits, class_axis = read_samples(logits, class_axis, key, details)
     draws = _classes_last(as_finite(logits, "logits"), class_axis, is_softmax)
@@ -133,7 +134,9 @@ def _is_softmax(draws: Array, axis: int) -> bool:
 
 def _classes_last(draws: Array, class_axis: int | None, is_softmax: bool) -> Array:
     if not 3 <= draws.ndim <= 5 or len(draws) < 2 or not draws.size:
-        raise ValueError(f"logits must have shape (N, *S, C) with N ≥ 2, got {draws.shape}")
+        raise ValueError(
+            f"logits must have shape (N, *S, C) or be N files, with N ≥ 2, got {draws.shape}"
+        )
     if class_axis in (0, -draws.ndim):
         raise ValueError("class_axis cannot be 0, as the first axis of logits counts the draws")
     axes = (-1, 1) if class_axis is None else (class_axis,)
