@@ -69,8 +69,9 @@ def trained_head(network, training):
 
 def best_factors(model, labels):
     """The z of least cross-entropy with the labels, under the prior N(0, I)."""
-    (mean, loadings), truth = model.flat(), np.eye(CLASSES)[labels.ravel()]
-    loadings = loadings.astype(float)
+    (mean, loadings), truth = model.flat(), labels.reshape(-1, 1) == np.arange(model.n_classes)
+    known = truth.any(axis=1)  # other labels are void
+    mean, loadings, truth = mean[known], loadings[known].astype(float), truth[known]
 
     def loss(z):
         log_p = special.log_softmax(mean + loadings @ z, axis=1)

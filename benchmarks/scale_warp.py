@@ -1,9 +1,11 @@
 """The scale of `method="warp"`, fitting included, on the simulated maps of `benchmarks.scale`.
 
 tracemalloc does not see torch's memory, so each run gets its own process, whose peak Linux reports.
+`python -m benchmarks.scale_warp [words]` runs the rows that have them all, as in `compare 2D`.
 """
 
 import resource
+import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -32,15 +34,18 @@ def measure(name, shape):
     return seconds(lambda: TESTS[name](maps)), peak_megabytes() - before
 
 
-def rows():
+def rows(*words):
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         for shapes in SIZES:
             for name in TESTS:
+                title = f"`{name}`, {len(shapes[0])}D"
+                if not all(word in title for word in words):
+                    continue
                 small, large = np.array(list(pool.map(measure, [name] * 2, shapes)))
                 cells = ("{:.0f} s, {:,.0f} MB".format(*run) for run in (small, large))
                 growth = "{:.1f}×, {:.1f}×".format(*large / small)
-                yield f"`{name}`, {len(shapes[0])}D", *cells, growth
+                yield title, *cells, growth
 
 
 if __name__ == "__main__":
-    print_table(["Test", "Small", "Large", "Growth"], rows())
+    print_table(["Test", "Small", "Large", "Growth"], rows(*sys.argv[1:]))

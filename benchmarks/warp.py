@@ -1,5 +1,9 @@
-"""The warp on simulated fields with a known deformation, and where cluster false alarms fall."""
+"""The warp on simulated fields with a known deformation, and where cluster false alarms fall.
 
+`python -m benchmarks.warp [fits] [false-alarms]`.
+"""
+
+import sys
 import time
 
 import numpy as np
@@ -45,6 +49,14 @@ def false_alarms():
     print(f"the smooth part holds {smooth_part.mean():.0%} of the pixels")
 
 
+PARTS = {
+    "fits": (["Loss", "Variation of FWHM", "Time", "Round trip", "Least Jacobian"], fits),
+    "false-alarms": (
+        ["Cluster sizes in", "False alarms", "Share in the smooth part"],
+        false_alarms,
+    ),
+}
+
 if __name__ == "__main__":
-    print_table(["Loss", "Variation of FWHM", "Time", "Round trip", "Least Jacobian"], fits())
-    print_table(["Cluster sizes in", "False alarms", "Share in the smooth part"], false_alarms())
+    for header, rows in (PARTS[part] for part in sys.argv[1:] or PARTS):
+        print_table(header, rows())

@@ -26,15 +26,15 @@ def nifti(path, array, affine=AFFINE):
     return path
 
 
-def nnunet(folder, draws, *, masks=True, dtype=np.float32):
+def nnunet(folder, draws, *, case="case", masks=True, dtype=np.float32):
     """As nnUNetv2_predict --save_probabilities leaves them, with one run for each fold."""
     for fold, draw in enumerate(draws):
         (run := folder / f"fold_{fold}").mkdir(exist_ok=True)
         (run / "plans.json").write_text("{}")
-        np.savez_compressed(run / "case.npz", probabilities=draw.T.astype(dtype))
+        np.savez_compressed(run / f"{case}.npz", probabilities=draw.T.astype(dtype))
         if masks:
-            nifti(run / "case.nii.gz", draw.argmax(axis=-1).astype(np.uint8))
-    return sorted(folder.glob("fold_*/case.npz"))
+            nifti(run / f"{case}.nii.gz", draw.argmax(axis=-1).astype(np.uint8))
+    return sorted(folder.glob(f"fold_*/{case}.npz"))
 
 
 def test_a_lesion_that_three_folds_of_five_found_is_kept():
