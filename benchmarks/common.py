@@ -41,7 +41,7 @@ def simulated_model(shape, classes: int, rank: int = 10):
     for axis, side in enumerate(shape):
         coarse = np.take(coarse, np.arange(side) // 8, axis)
         coarse = ndimage.uniform_filter1d(coarse, 8, axis)
-    return uq.FactorModel(3 * coarse[..., 0], 0.5 * coarse[..., 1:])
+    return uq.FactorModel(3 * coarse[..., 0], 0.5 * coarse[..., 1:], class_axis=-1)
 
 
 STREET = {  # the classes and colours of Cityscapes (Cordts et al. 2016)

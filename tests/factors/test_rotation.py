@@ -1,11 +1,20 @@
+import os
+import subprocess
+import sys
+from functools import partial
+
 import numpy as np
 import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from statsmodels.multivariate.factor_rotation import rotate_factors
 
 import uqlib as uq
 from benchmarks import plain_numpy
 from tests.models import blocks_model, random_model
 from uqlib.factors import ROTATIONS, crawford_ferguson, criteria, hoyer_sparsity
+from uqlib.factors._fast import algebra, optimise, sample
 
 
 def test_the_criterion_is_the_papers_double_sum(rng):
@@ -16,14 +25,21 @@ def test_the_criterion_is_the_papers_double_sum(rng):
     assert crawford_ferguson(x, kappa=0.3) == pytest.approx(0.7 * rows + 0.3 * columns)
 
 
+def sampler(model):
+    return sample.PixelSampler(*model.flat(), model.varying_pixels())
+
+
+def random_turn(rank, rng):
+    return np.linalg.qr(rng.normal(size=(rank, rank)))[0]
+
+
 @pytest.mark.parametrize("kappa", [0.0, 0.3, 1.0])
 @pytest.mark.parametrize("on_flows", [False, True])
 @pytest.mark.parametrize("classes", [2, 6])
-def test_values_and_gradients(kappa, on_flows, classes, rng, monkeypatch):
-    monkeypatch.setattr(criteria, "REACH", 9.0)  # keep every class, to compare exactly
-    model, matrix = random_model(classes=classes), np.linalg.qr(rng.normal(size=(4, 4)))[0]
+def test_values_and_gradients(kappa, on_flows, classes, rng):
+    model, matrix = random_model(classes=classes), random_turn(4, rng)
     if on_flows:
-        objective = criteria.PixelSampler(model).draw(100, rng).objective(kappa)
+        objective = partial(plain_numpy.flow_criterion, *model.flat(), kappa=kappa)
         values = uq.flow_probabilities(model.rotated(matrix))
     else:
         objective, values = criteria.loadings_objective(model, kappa)[0], model.loadings @ matrix
@@ -32,19 +48,57 @@ def test_values_and_gradients(kappa, on_flows, classes, rng, monkeypatch):
     nudges = 1e-6 * np.eye(16).reshape(16, 4, 4)
     numeric = [(objective(matrix + d)[0] - objective(matrix - d)[0]) / 2e-6 for d in nudges]
     assert np.allclose(gradient.ravel(), numeric, rtol=1e-5, atol=1e-6)
-    if on_flows:
-        plain = plain_numpy.flow_criterion(*model.flat(), matrix, kappa)
-        assert plain[0] == pytest.approx(value) and np.allclose(plain[1], gradient, atol=1e-6)
+
+
+@pytest.mark.parametrize("kappa", [0.0, 0.3, 1.0])
+@pytest.mark.parametrize(("classes", "rank"), [(2, 2), (3, 13), (7, 4), (6, 10)])
+def test_the_kernel_is_its_plain_twin_in_float32(kappa, classes, rank, rng, monkeypatch):
+    # Keep every class and every digit, and cut the work into several tasks.
+    for name, value in {"REACH": 9.0, "GRID": 2.0**-40, "TASK": 1, "TASK_ROWS": 12}.items():
+        monkeypatch.setattr(sample, name, value)
+    model, matrix = random_model((23, 19), classes, rank), random_turn(rank, rng)
+    value, gradient = sampler(model).draw(1000, rng).objective(kappa)(matrix)
+    plain, plain_gradient = plain_numpy.flow_criterion(*model.flat(), matrix, kappa)
+    assert value == pytest.approx(plain, rel=2e-5)
+    assert np.abs(gradient - plain_gradient).max() < 2e-4 * np.abs(plain_gradient).max()
+
+
+@given(arrays(int, (5, 4, 4), elements=st.integers(-2, 2)))
+@settings(deadline=None)
+def test_the_kernel_settles_ties_as_the_exact_flows_do(numbers):
+    model = uq.FactorModel(numbers[..., 0], numbers[..., 1:])
+    assume(len((pixels := sampler(model)).contested))
+    value, gradient = pixels.draw(16, None).objective(0.0)(np.eye(3))
+    assert value == pytest.approx(crawford_ferguson(uq.flow_probabilities(model)), abs=2e-3)
+    assert np.isfinite(gradient).all()
 
 
 def test_the_pixel_sample_is_unbiased(rng):
     model = random_model((40, 50))
-    sampler = criteria.PixelSampler(model)
-    values = [sampler.draw(300, rng).objective(0.0)(np.eye(4))[0] for _ in range(200)]
+    pixels = sampler(model)
+    values = [pixels.draw(300, rng).objective(0.0)(np.eye(4))[0] for _ in range(200)]
     assert (
         abs(np.mean(values) - crawford_ferguson(uq.flow_probabilities(model)))
         < 4 * np.std(values) / 200**0.5
     )
+
+
+def test_a_step_is_the_cayley_transform(rng):
+    matrix, angles, skew = random_turn(6, rng), rng.normal(size=15), np.zeros((6, 6))
+    skew[np.tril_indices(6, -1)] = angles
+    half = (skew - skew.T) / 2
+    expected = matrix @ np.linalg.solve(np.eye(6) - half, np.eye(6) + half)
+    assert np.allclose(algebra.turned(matrix, angles), expected)
+
+
+@pytest.mark.parametrize("rank", [5, 30])  # with the whole inverse Hessian, and without
+def test_descent_solves_the_procrustes_problem(rank, rng):
+    target = rng.normal(size=(rank, rank)) + 2 * rank**0.5 * np.eye(rank)
+    assert np.linalg.det(target) > 0  # or its nearest orthogonal matrix would be a reflection
+    left, _, right = np.linalg.svd(target)
+    path = optimise.Descent(np.eye(rank), np.eye(rank) / rank)
+    path.run(lambda matrix: (((matrix - target) ** 2).sum(), 2 * (matrix - target)), 200, 1e-14)
+    assert path.converged and np.allclose(path.matrix, left @ right, atol=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -90,7 +144,7 @@ def test_running_out_of_steps_is_reported():
 
 
 @pytest.mark.parametrize(
-    ("name", "most", "least"), [("lidc", 7.5, 0.93), ("landcover", 2300, 0.75)]
+    ("name", "most", "least"), [("lidc", 7.2, 0.93), ("landcover", 2150, 0.75)]
 )
 def test_quality_on_the_reference_predictions(shared, name, most, least):
     rotation = uq.rotate(uq.load(shared / f"reference/{name}_prediction.npz"))
@@ -99,10 +153,53 @@ def test_quality_on_the_reference_predictions(shared, name, most, least):
     assert rotation.objective <= most and hoyer_sparsity(flows) >= least
 
 
+@pytest.fixture(scope="module")
+def tiles():
+    return uq.datasets.landsat_predictions(tile=64)
+
+
+def test_quality_on_the_landsat_tiles(tiles):
+    assert np.mean([uq.rotate(model).objective for model in tiles]) <= 57
+
+
+@pytest.mark.parametrize("name", ["fp-quartimax", "fp-equamax"])
 @pytest.mark.parametrize("tile", [0, 4, 8])
-def test_rounding_errors_do_not_change_the_rotation(tile, rng):
-    # Another processor computes the same loadings, and each step, but for the last digit.
-    model = uq.datasets.landsat_predictions(tile=64)[tile]
-    nudges = 1 + 1e-15 * rng.standard_normal((2, *model.loadings.shape))
-    first, second = (uq.rotate(uq.FactorModel(model.mean, model.loadings * n)) for n in nudges)
-    assert np.allclose(first.matrix, second.matrix, rtol=0, atol=1e-8)
+def test_rounding_errors_do_not_change_the_rotation(tiles, tile, name, rng):
+    # Another processor computes the same prediction but for its last digits.
+    model = tiles[tile]
+    mean, loadings = (
+        a + 1e-14 * rng.standard_normal(a.shape) for a in (model.mean, model.loadings)
+    )
+    nudged = uq.FactorModel(mean, loadings)
+    assert np.array_equal(uq.rotate(nudged, name).matrix, uq.rotate(model, name).matrix)
+
+
+ELSEWHERE = """
+import sys, uqlib as uq
+rotation = uq.rotate(uq.load(sys.argv[1]))
+print(rotation.matrix.tobytes().hex())
+"""
+
+
+def test_another_processor_and_thread_count_give_the_same_bits(tmp_path):
+    model = random_model((60, 60), 5, 10)  # enough work for several threads
+    model.save(tmp_path / "model.npz")
+    other = {"NUMBA_CPU_NAME": "generic", "NUMBA_NUM_THREADS": "3", "OPENBLAS_CORETYPE": "Nehalem"}
+    command = [sys.executable, "-c", ELSEWHERE, tmp_path / "model.npz"]
+    printed = subprocess.check_output(command, env=os.environ | other, text=True)
+    assert printed.strip() == uq.rotate(model).matrix.tobytes().hex()
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e30])
+def test_float32_logits_at_extreme_scales(scale):
+    model = random_model((12, 10), 4)
+    power = np.float32(2.0 ** round(np.log2(scale)))  # scales without rounding
+    usual = uq.FactorModel(np.float32(model.mean), np.float32(model.loadings))
+    scaled = uq.FactorModel(power * usual.mean, power * usual.loadings)
+    for measure in (uq.flow_probabilities, uq.full_flow_probabilities, uq.entropy):
+        assert np.array_equal(measure(scaled), measure(usual))
+    assert np.array_equal(scaled.sample(5, rng=0), usual.sample(5, rng=0))
+    for name in ROTATIONS:
+        ours, expected = uq.rotate(scaled, name), uq.rotate(usual, name)
+        assert np.allclose(ours.matrix, expected.matrix, atol=1e-6)
+        assert np.allclose(ours.flow_norms, expected.flow_norms)

@@ -1,20 +1,14 @@
 """The Crawford–Ferguson criterion of loadings or of flows, as a function of the rotation."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .._checks import Array, as_finite
 from .._chunks import chunks
-from ._fast.envelope import flow_criterion
 from ._fast.optimise import Objective
-from ._fast.parallel import in_parallel
-from ._fast.pixels import flip_chances
 from .model import FactorModel
-
-REACH = 4.0  # the search ignores classes that need a larger |z| under every rotation
 
 
 def crawford_ferguson(values: Any, *, kappa: float = 0.0) -> float:
@@ -68,76 +62,3 @@ def loadings_objective(model: FactorModel, kappa: float) -> tuple[Objective, Arr
         return value, 4 * (kappa * pulled * columns - cubes)
 
     return objective, covariance
-
-
-@dataclass(frozen=True)
-class ContestedPixels:
-    """Weighted pixels, each with only its rivals: the classes that could take it from the winner.
-
-    Pixel p owns rows `starts[p]:starts[p + 1]` of `gaps` (Δμ) and `differences` (ΔΓ).
-    """
-
-    starts: Array
-    weights: Array
-    gaps: Array
-    differences: Array
-    chances: Array  # of each rival, times its pixel's weight
-
-    def scatter(self) -> Array:
-        """Σ u uᵀ over the directions u = ΔΓ/‖ΔΓ‖, weighted by their chance of a flip."""
-        units = self.differences / np.linalg.norm(self.differences, axis=1, keepdims=True)
-        return np.einsum("ij,ik->jk", self.chances[:, None] * units, units)
-
-    def objective(self, kappa: float, *, threads: bool = True) -> Objective:
-        """O ↦ q(F(ΓO)) over these pixels."""
-        parts = chunks(len(self.weights), 2048)
-
-        def objective(matrix: Array) -> tuple[float, Array]:
-            def work(part: slice) -> Any:
-                starts, weights = self.starts[part.start : part.stop + 1], self.weights[part]
-                return flow_criterion(starts, weights, self.gaps, self.differences, matrix, kappa)
-
-            matrix = np.ascontiguousarray(matrix)
-            results = in_parallel(work, parts) if threads else map(work, parts)
-            rows, columns, by_rows, by_columns = map(np.add.reduce, zip(*results, strict=True))
-            return rows + kappa * columns @ columns, by_rows.T + 2 * kappa * by_columns.T * columns
-
-        return objective
-
-
-class PixelSampler:
-    """Draws pixels in proportion to how much they can add to q, with weights that undo the bias."""
-
-    def __init__(self, model: FactorModel) -> None:
-        mean, loadings = model.flat()
-        if len(pixels := model.varying_pixels()) < len(mean):
-            mean, loadings = mean[pixels], loadings[pixels]
-        self.mean, self.loadings = mean, loadings
-        self.chances = chances = np.empty(mean.shape, np.float32)
-        in_parallel(
-            lambda part: flip_chances(mean[part], loadings[part], REACH, chances[part]),
-            chunks(len(mean)),
-        )
-        # Once rotated, q comes mostly from near-ties, which even minor factors can flip.
-        squares = np.square(2 * chances)
-        self.importance = (squares * (squares * squares * squares + 0.05)).sum(axis=1, dtype=float)
-        self.contested = np.flatnonzero(self.importance)
-
-    def draw(self, size: int, rng: np.random.Generator) -> ContestedPixels:
-        """At most `size` pixels, by systematic sampling; all contested ones if they are fewer."""
-        pixels = self.contested
-        inclusion = np.ones(len(pixels))
-        if len(pixels) > size:
-            importance = self.importance[pixels]
-            inclusion = np.minimum(size * importance / importance.sum(), 1)
-            hit = np.diff(np.floor(np.r_[0, inclusion.cumsum()] + rng.random())) > 0
-            pixels, inclusion = pixels[hit], inclusion[hit]
-        owner, rival = np.nonzero(self.chances[pixels])
-        pixel, winner = pixels[owner], self.mean[pixels].argmax(axis=1)[owner]
-        return ContestedPixels(
-            starts=np.searchsorted(owner, np.arange(len(pixels) + 1)),
-            weights=1 / inclusion,
-            gaps=self.mean[pixel, winner].astype(float) - self.mean[pixel, rival],
-            differences=self.loadings[pixel, rival].astype(float) - self.loadings[pixel, winner],
-            chances=self.chances[pixel, rival] / inclusion[owner],
-        )

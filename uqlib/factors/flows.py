@@ -8,7 +8,8 @@ from scipy import special
 
 from .._checks import Array, Seed, check_count, check_level, choose
 from .._chunks import chunks
-from ._fast.envelope import FAR, rival_flows
+from ._fast.envelope import FAR, rival_flows, with_winners
+from ._fast.lanes import LANES, aligned_zeros
 from ._fast.parallel import Result, in_parallel
 from ._fast.pixels import full_flows
 from .model import FactorModel, check_model
@@ -44,7 +45,7 @@ class SparseFlows:
         first = np.flatnonzero(np.diff(self.pixels, prepend=-1))
         base = self.pixels * self.n_classes
         indices = np.concatenate([base + self.targets, base[first] + self.sources[first]])
-        return indices, np.concatenate([gains, -np.add.reduceat(gains, first)])
+        return indices, with_winners(self.pixels, gains)
 
 
 def map_flows(
@@ -52,6 +53,7 @@ def map_flows(
     model: FactorModel,
     matrix: Array | None = None,
     reach: float = FAR,
+    label: str = "flows",
 ) -> list[Result]:
     """`work` on the flows of each chunk of pixels, with the loadings turned by `matrix`."""
     (mean, loadings), pixels = model.flat(), model.varying_pixels()
@@ -62,7 +64,7 @@ def map_flows(
         return work(SparseFlows(model.shape, model.n_classes, *fields))
 
     size = max(64, 2**19 // (model.n_classes * model.rank))
-    return in_parallel(one_chunk, chunks(len(pixels), min(size, 2048)), "flows")
+    return in_parallel(one_chunk, chunks(len(pixels), min(size, 2048)), label)
 
 
 def sparse_flows(model: FactorModel, *, cutoff: float = 1e-4) -> SparseFlows:
@@ -124,25 +126,29 @@ def full_flow_probabilities(
         flows[pixels, mean.argmax(axis=1)] -= n
         return flows.reshape(model.mean.shape) / n
 
-    diag = model.diag if diagonal and model.diag is not None else np.zeros_like(mean)
-    diag = diag.reshape(mean.shape)
+    diag = model.diag if diagonal and model.diag is not None else np.zeros(mean.shape, mean.dtype)
+    diag, pixels = diag.reshape(mean.shape), model.varying_pixels()
     diag.flags.writeable = False  # as the model's own is, so that Numba compiles one version
     points = _normal_points(model.n_classes - 1, n, int(rng.integers(2**32)))
     in_parallel(
-        lambda part: full_flows(mean[part], loadings[part], diag[part], points, flows[part]),
-        chunks(len(mean), 1024),
+        lambda part: full_flows(mean, loadings, diag, pixels[part], points, flows),
+        chunks(len(pixels), 1024),
         "full flows",
     )
     return flows.reshape(model.mean.shape)
 
 
 def _normal_points(dimensions: int, n: int, seed: int) -> Array:
+    """Sobol points, (dimensions, blocks, LANES). Fewer than one block are repeated to fill it."""
     if dimensions == 1:
-        return np.zeros((1, 0))  # two classes need none
+        return aligned_zeros(1, 0)  # two classes need none
     from scipy.stats import qmc  # slow to import
 
     uniform = qmc.Sobol(dimensions, rng=seed).random_base2((int(n) - 1).bit_length())
-    return np.ascontiguousarray(special.ndtri(uniform.clip(1e-10)).T)
+    normal = np.tile(special.ndtri(uniform.clip(1e-10)).T, max(1, LANES // len(uniform)))
+    points = aligned_zeros(dimensions, normal.shape[1] // LANES)
+    points[:] = normal.reshape(points.shape)
+    return points
 
 
 def entropy(model: FactorModel, *, diagonal: bool = True, rng: Seed = 0) -> Array:

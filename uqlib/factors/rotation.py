@@ -1,21 +1,17 @@
 """Rotate the factors so that each moves its own part of the segmentation."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from .._checks import Array, Seed, check_count, choose
 from .._progress import progress_bar
-from ._fast.optimise import Minimum, minimise
+from ._fast.optimise import DENSE_RANK, Descent, principal_axes, shuffled, tidied
 from ._fast.parallel import in_parallel
-from .criteria import (
-    Objective,
-    PixelSampler,
-    from_sums,
-    loading_rows,
-    loadings_objective,
-    power_sums,
-)
+from ._fast.sample import TASK, PixelSampler
+from .criteria import Objective, from_sums, loading_rows, loadings_objective, power_sums
 from .flows import SparseFlows, map_flows
 from .model import FactorModel, check_model
 
@@ -29,6 +25,7 @@ ROTATIONS = (
     "fp-quartimax",
 )
 _ANY_KAPPA = ("crawford-ferguson", "fp-crawford-ferguson")
+HEATS = ((16, 30), (4, 60))  # restarts race on 1/16 of the pixels for 30 steps, then on 1/4 for 60
 
 
 @dataclass(frozen=True)
@@ -64,28 +61,32 @@ def rotate(
 
     The search finds a local minimum, the best of `restarts` random starts (11; none for
     two-class flows) and the principal axes. FP criteria search on a weighted sample of at most
-    `pixels` contested pixels. A run ends when five steps gain less than the fraction
-    `tolerance` (2e-3 for flows, 1e-12 for loadings). The default `rng` makes it repeatable.
+    `pixels` contested pixels. A run ends when ten steps gain less than the fraction `tolerance`
+    (2e-3 for flows, 1e-12 for loadings). Above rank 25 steps cost more and gain less, and FP
+    criteria default to 5 restarts and 6e-3. The default `rng` makes it repeatable.
 
     Where almost nothing can flip, FP criteria may instead spread the factors until none has flow.
     """
     check_model(model)
     name = choose(criterion, ROTATIONS + _ANY_KAPPA, "criterion")
     kappa, on_flows = _kappa(name, kappa, model), name.startswith("fp-")
-    if restarts is None:
-        restarts = 0 if on_flows and model.n_classes == 2 else 11
-    check_count(max_iter, "max_iter")
+    usual_restarts, usual_tolerance = _defaults(model, on_flows)
+    search = _Search(
+        kappa,
+        check_count(usual_restarts if restarts is None else restarts, "restarts", 0),
+        check_count(max_iter, "max_iter"),
+        tolerance or usual_tolerance,
+        np.random.default_rng(rng),
+    )
     check_count(pixels, "pixels", 16)
-    rng = np.random.default_rng(rng)
-    check_count(restarts, "restarts", 0)
 
     with progress_bar(3, "rotating", progress) as advance:
-        if name == "unrotated" or model.rank == 1:
-            best = Minimum(0.0, np.eye(model.rank), 0, True)
-        elif on_flows:
-            best = _search_flows(model, kappa, restarts, pixels, max_iter, tolerance or 2e-3, rng)
-        else:
-            best = _search_loadings(model, kappa, restarts, max_iter, tolerance or 1e-12, rng)
+        best = None
+        if name != "unrotated" and model.rank > 1:
+            best = (
+                search.on_flows(model, pixels, advance) if on_flows else search.on_loadings(model)
+            )
+        best = best or Descent(np.eye(model.rank), np.eye(model.rank))
         advance()
         sums, norms, drift = _measure(model, best.matrix)
         if not on_flows:
@@ -111,72 +112,70 @@ def _kappa(name: str, kappa: float | None, model: FactorModel) -> float:
     return times_n / model.mean.size
 
 
-def _principal_axes(scatter: Array) -> Array:
-    """Eigenvectors, strongest first, with fixed signs: each LAPACK build chooses its own."""
-    axes = np.linalg.eigh(scatter)[1][:, ::-1]
-    return axes * np.sign(axes[np.abs(axes).argmax(axis=0), range(len(axes))])
+def _defaults(model: FactorModel, on_flows: bool) -> tuple[int, float]:
+    """Restarts and tolerance."""
+    if not on_flows:
+        return 11, 1e-12
+    restarts, tolerance = (11, 2e-3) if model.rank <= DENSE_RANK else (5, 6e-3)
+    return restarts if model.n_classes > 2 else 0, tolerance
 
 
-def _turn(axes: Array, count: int, rng: np.random.Generator) -> Array:
-    """`axes` with their first `count` columns turned at random among themselves."""
-    count, turned = min(count, len(axes)), axes.copy()
-    turned[:, :count] = axes[:, :count] @ np.linalg.qr(rng.standard_normal((count, count)))[0]
-    return turned
+@dataclass(frozen=True)
+class _Search:
+    """The two searches. Each gives None where there is nothing to rotate."""
 
+    kappa: float
+    restarts: int
+    max_iter: int
+    tolerance: float
+    rng: np.random.Generator
 
-def _search_loadings(
-    model: FactorModel,
-    kappa: float,
-    restarts: int,
-    max_iter: int,
-    tolerance: float,
-    rng: np.random.Generator,
-) -> Minimum:
-    """Descend a little from every start, and finish the best."""
-    objective, scatter = loadings_objective(model, kappa)
-    axes, identity = _principal_axes(scatter), np.eye(model.rank)
-    if not scatter.any():
-        return Minimum(0.0, identity, 0, True)
-    starts = [identity, axes, *(_turn(axes, model.rank, rng) for _ in range(restarts))]
-    runs = [minimise(objective, start, scatter, min(max_iter, 100), 1e-7, 2) for start in starts]
-    best = min(runs, key=lambda run: run.value)
-    end = minimise(objective, best.matrix, scatter, max_iter, tolerance, 2)
-    return end._replace(n_iter=best.n_iter + end.n_iter)
+    def on_loadings(self, model: FactorModel) -> Descent | None:
+        """Descend a little from every start, and finish the best."""
+        objective, scatter = loadings_objective(model, self.kappa)
+        if not scatter.any():
+            return None
+        axes = principal_axes(scatter := tidied(scatter))
+        turned = [shuffled(axes, model.rank, self.rng) for _ in range(self.restarts)]
+        paths = [
+            Descent(start, scatter, quartic=True).run(objective, min(self.max_iter, 100), 1e-7)
+            for start in (np.eye(model.rank), axes, *turned)
+        ]
+        return min(paths, key=lambda path: path.value).run(objective, self.max_iter, self.tolerance)
 
+    def on_flows(
+        self, model: FactorModel, pixels: int, advance: Callable[..., None]
+    ) -> Descent | None:
+        """Race the starts on a few pixels, the best third on more, and the winner on most."""
+        sampler = PixelSampler(*model.flat(), model.varying_pixels())
+        if not len(sampler.contested):
+            return None
+        sample = sampler.draw(pixels, self.rng)
+        scatter, judge = sample.scatter(), sample.objective(self.kappa, threads=False)
+        # Minima differ in how the few strong directions are shared out, so restarts turn those.
+        axes = principal_axes(scatter)
+        turned = [shuffled(axes, 2 + index % 3, self.rng) for index in range(self.restarts)]
+        paths = [Descent(start, scatter) for start in (axes, *turned)]
 
-def _search_flows(
-    model: FactorModel,
-    kappa: float,
-    restarts: int,
-    pixels: int,
-    max_iter: int,
-    tolerance: float,
-    rng: np.random.Generator,
-) -> Minimum:
-    """Race the starts on a few pixels, the best four on more, and finish the winner on most."""
-    sampler, identity = PixelSampler(model), np.eye(model.rank)
-    if not len(sampler.contested):
-        return Minimum(0.0, identity, 0, True)
-    sample = sampler.draw(pixels, rng)
-    scatter, judge = sample.scatter(), sample.objective(kappa, threads=False)
-    # Minima differ in how the few strong directions are shared out, so restarts turn only those.
-    axes = _principal_axes(scatter)
-    starts = [axes, *(_turn(axes, 2 + index % 3, rng) for index in range(restarts))]
-    runs = [Minimum(0.0, start, 0, False) for start in starts]
-    for size, steps, survivors in ((pixels // 16, 30, 4), (pixels // 4, 35, 1)) if restarts else ():
-        quick = sampler.draw(size, rng).objective(kappa, threads=False)
+        def race(quick: Objective, steps: int, path: Descent) -> float:
+            return judge(path.run(quick, min(self.max_iter, steps), self.tolerance).matrix)[0]
 
-        def advance(run: Minimum, quick: Objective = quick, steps: int = steps) -> Minimum:
-            end = minimise(quick, run.matrix, scatter, min(max_iter, steps), tolerance)
-            return Minimum(judge(end.matrix)[0], end.matrix, run.n_iter + end.n_iter, False)
+        for share, steps in HEATS if self.restarts else ():
+            few = sampler.draw(pixels // share, self.rng)
+            heat = partial(race, few.objective(self.kappa, threads=False), steps)
+            values = in_parallel(heat, paths) if few.work > TASK / 4 else list(map(heat, paths))
+            paths = [paths[i] for i in np.argsort(values, kind="stable")[: -(-len(paths) // 3)]]
 
-        runs = sorted(in_parallel(advance, runs), key=lambda run: run.value)[:survivors]
+        evaluate, identity = sample.objective(self.kappa), np.eye(model.rank)
 
-    objective = sample.objective(kappa)
-    end = minimise(objective, runs[0].matrix, scatter, max_iter, tolerance)
-    if objective(identity)[0] < end.value:  # never end worse than the model as it came
-        return minimise(objective, identity, scatter, max_iter, tolerance)
-    return end._replace(n_iter=runs[0].n_iter + end.n_iter)
+        def objective(matrix: Array) -> tuple[float, Array]:
+            advance(0)  # lets the bar appear during a long search
+            return evaluate(matrix)
+
+        best = paths[0].run(objective, self.max_iter, self.tolerance)
+        if objective(identity)[0] < best.value:  # never end worse than the model as it came
+            return Descent(identity, scatter).run(objective, self.max_iter, self.tolerance)
+        return best
 
 
 def _measure(model: FactorModel, matrix: Array) -> list[Array]:
@@ -186,4 +185,5 @@ def _measure(model: FactorModel, matrix: Array) -> list[Array]:
         drift = np.einsum("i,ij", flows.targets - flows.sources, flows.values)
         return power_sums(flows.rows()[1]), 2 * np.einsum("ij->j", np.abs(flows.values)), drift
 
-    return [np.sum(parts, axis=0) for parts in zip(*map_flows(work, model, matrix), strict=True)]
+    parts = map_flows(work, model, matrix, label="")
+    return [np.sum(part, axis=0) for part in zip(*parts, strict=True)]

@@ -1,93 +1,170 @@
-"""L-BFGS on the orthogonal group, with Cayley steps."""
+"""Quasi-Newton descent of log q on the orthogonal group (Nocedal & Wright, chapters 6 and 7)."""
 
-from collections import deque
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from ..._checks import Array
+from .algebra import by_angles, dot, orthonormal_rows, product, turned
+from .parallel import brief
 
 Objective = Callable[[Array], tuple[float, Array]]  # O to q and ∂q/∂O
-PATIENCE = 5  # steps over which the objective must keep falling
-BITS = 10  # kept of each entry of a step
+PATIENCE = 10  # steps over which the objective must keep falling
+FIRST_STEP, LONGEST_STEP = 0.2, 0.7  # in radians
+DENSE_RANK = 25  # up to here the whole inverse Hessian is cheap to keep
+MEMORY = 20  # steps that are remembered at higher ranks
+BITS = 10  # kept of each angle of a step
 
 
-class Minimum(NamedTuple):
-    value: float
-    matrix: Array
-    n_iter: int
-    converged: bool
+def rounded(values: Any) -> Any:
+    """Keep the leading `BITS` bits (Veltkamp's splitting). The last differ between processors."""
+    larger = values * (2.0 ** (53 - BITS) + 1)
+    return larger - (larger - values)
 
 
-def minimise(
-    objective: Objective,
-    matrix: Array,
-    scatter: Array,
-    max_iter: int,
-    tolerance: float,
-    power: float = 0.5,
-) -> Minimum:
-    """Descend from `matrix` until the last few steps gain less than the fraction `tolerance`.
+def tidied(scatter: Array) -> Array:
+    """With a trace of 1, and without the last digits, which differ between processors."""
+    return np.rint(scatter / scatter.trace() * 2**24) / 2**24
 
-    A direction is a skew-symmetric A, and a step goes to O (I − A/2)⁻¹ (I + A/2), which is
-    orthogonal. Every test is relative, so the objective's scale does not matter.
 
-    Turning two factors into each other matters more with their sizes, diag(Oᵀ scatter O).
-    These span orders of magnitude, so steps are preconditioned with them, to a `power`.
+def principal_axes(scatter: Array) -> Array:
+    """Columns close to the eigenvectors of a `tidied` matrix, strongest first.
+
+    Orthogonal iteration. LAPACK's signs, and its axes for equal eigenvalues, vary by machine.
     """
-    identity = np.eye(len(matrix))
-
-    def evaluate(point: Array) -> tuple[float, Array]:
-        value, gradient = objective(point)
-        turn = point.T @ gradient
-        return value, (turn - turn.T).ravel() / 2
-
-    value, slope = evaluate(matrix)
-    values, floor = [value], 1e-14 * abs(value)
-    history: deque[tuple[Array, Array, float]] = deque(maxlen=8)
-    for step in range(max_iter):
-        stalled = step >= PATIENCE and values[-1 - PATIENCE] - value <= tolerance * abs(value)
-        if stalled or value <= floor or not slope.any():
-            return Minimum(value, matrix, step, True)
-        sizes = (matrix * (scatter @ matrix)).sum(axis=0) / scatter.trace() + 1e-4
-        direction = _direction(slope, history, (sizes[:, None] + sizes).ravel() ** -power)
-        direction = _rounded(direction)
-        for _ in range(25):
-            half = direction.reshape(matrix.shape) / 2
-            trial = matrix @ np.linalg.solve(identity - half, identity + half)
-            trial_value, trial_slope = evaluate(trial)
-            if trial_value <= value + 1e-4 * (slope @ direction):
-                break
-            direction = 0.3 * direction
-        else:  # no step helps: a minimum, to rounding error
-            return Minimum(value, matrix, step, True)
-        change = trial_slope - slope
-        if (curvature := change @ direction) > 0:
-            history.append((direction, change, curvature))
-        else:
-            history.clear()
-        matrix, value, slope = trial, trial_value, trial_slope
-        values.append(value)
-    return Minimum(value, matrix, max_iter, False)
+    axes = orthonormal_rows(np.random.default_rng(0).standard_normal(scatter.shape))
+    for _ in range(20):
+        axes = orthonormal_rows(product(axes, scatter) + 1e-5 * axes)
+    return np.ascontiguousarray(axes.T)
 
 
-def _rounded(direction: Array) -> Array:
-    """Drop the last digits, which differ between processors. The search would amplify them."""
-    fraction, exponent = np.frexp(direction)
-    return np.ldexp(np.rint(fraction * 2**BITS), exponent - BITS)
+def shuffled(axes: Array, count: int, rng: np.random.Generator) -> Array:
+    """`axes` with their first `count` columns turned at random among themselves."""
+    count, turn = min(count, len(axes)), np.eye(len(axes))
+    turn[:count, :count] = orthonormal_rows(rng.standard_normal((count, count)))
+    return product(axes, turn)
 
 
-def _direction(slope: Array, history: Sequence[tuple[Array, Array, float]], ease: Array) -> Array:
-    """The two-loop recursion (Nocedal & Wright, algorithm 7.4), capped at length 1."""
-    if not history:
-        return -0.3 * ease * slope / np.linalg.norm(ease * slope)
-    direction, weights = -slope, []
-    for move, change, curvature in reversed(history):
-        weights.append(move @ direction / curvature)
-        direction = direction - weights[-1] * change
-    _, change, curvature = history[-1]
-    direction = direction * ease * (curvature / (change @ (ease * change)))
-    for (move, change, curvature), weight in zip(history, reversed(weights), strict=True):
-        direction = direction + (weight - change @ direction / curvature) * move
-    return direction / max(1.0, float(np.linalg.norm(direction)))
+class Descent:
+    """One path downhill. It keeps what it has learnt of the curvature from one `run` to the next.
+
+    Turning two factors into each other matters more with their sizes, diag(Oᵀ scatter O). These
+    span orders of magnitude, so the first guess of the Hessian is their sum, to the power ½ for
+    flows and 2 for a `quartic`.
+    """
+
+    def __init__(self, matrix: Array, scatter: Array, *, quartic: bool = False) -> None:
+        self.matrix, self.value, self.n_iter, self.converged = matrix, 0.0, 0, True
+        self.scatter, self.quartic = scatter, quartic
+        self.curvature: _Dense | _Limited | None = None
+
+    def run(self, objective: Objective, max_iter: int, tolerance: float) -> "Descent":
+        """Descend until the last few steps gain less than the fraction `tolerance`."""
+        self.value, gradient = objective(self.matrix)
+        slope, values = by_angles(self.matrix, gradient, self.value), [self.value]
+        self.converged = True
+        if self.value <= 0 or not slope.any():
+            return self
+        curvature = self.curvature = self.curvature or self._first_guess(slope)
+        for _ in range(max_iter):
+            step = curvature.direction(slope)
+            length = _shorten(step, LONGEST_STEP)
+            while True:
+                trial = turned(self.matrix, step)
+                value, gradient = objective(trial)
+                if value < self.value:
+                    break
+                if not -dot(slope, step) > 1e-3 * max(tolerance, 1e-12):
+                    return self  # no shorter step could gain anything that matters
+                length = _shorten(step, 0.3 * length)
+            self.matrix, self.value, self.n_iter = trial, value, self.n_iter + 1
+            values.append(value)
+            stalled = len(values) > PATIENCE and values[-1 - PATIENCE] <= value * (1 + tolerance)
+            if stalled or value <= 1e-14 * values[0]:
+                return self
+            slope, before = by_angles(trial, gradient, value), slope
+            curvature.learn(step, slope - before)
+        self.converged = False
+        return self
+
+    def _first_guess(self, slope: Array) -> "_Dense | _Limited":
+        sizes = (self.matrix * product(self.scatter, self.matrix)).sum(axis=0) + 1e-4
+        pairs = (sizes[:, None] + sizes)[np.tri(len(sizes), k=-1, dtype=bool)]
+        ease = 1 / (np.square(pairs) if self.quartic else np.sqrt(pairs))
+        ease *= FIRST_STEP / math.sqrt(dot(ease * slope, ease * slope))
+        return _Dense(ease) if len(sizes) <= DENSE_RANK else _Limited(ease)
+
+
+@brief
+def _shorten(step: Array, longest: float) -> float:
+    """Cut `step` to the length `longest`, round it as `rounded` does, and return its length."""
+    length = math.sqrt(dot(step, step))
+    for i in range(len(step)):
+        angle = step[i] * min(1.0, longest / length)
+        larger = angle * (2.0 ** (53 - BITS) + 1)
+        step[i] = larger - (larger - angle)
+    return min(length, longest)
+
+
+class _Dense:
+    """Self-scaling BFGS, with the whole inverse Hessian."""
+
+    def __init__(self, diagonal: Array) -> None:
+        self.inverse = np.diag(diagonal)
+
+    def direction(self, slope: Array) -> Array:
+        return _downhill(self.inverse, slope)
+
+    def learn(self, step: Array, change: Array) -> None:
+        _update(self.inverse, step, change)
+
+
+@brief
+def _downhill(inverse: Array, slope: Array) -> Array:
+    direction = np.zeros(len(slope))
+    for i in range(len(slope)):
+        weight = slope[i]
+        for j in range(len(slope)):
+            direction[j] -= weight * inverse[i, j]
+    return direction
+
+
+@brief
+def _update(inverse: Array, step: Array, change: Array) -> None:
+    curvature, back = dot(step, change), _downhill(inverse, change)
+    expected = -dot(back, change)
+    if curvature > 0 and expected > 0:
+        scale = min(max(curvature / expected, 1.0), 3.0)  # BFGS is slow to mend too short steps
+        half, rate = (1 + scale * expected / curvature) / 2, 1 / curvature
+        for i in range(len(step)):
+            back[i] = rate * (scale * back[i] + half * step[i])
+        for i in range(len(step)):
+            a, b = step[i], back[i]
+            for j in range(len(step)):
+                inverse[i, j] = scale * inverse[i, j] + (a * back[j] + b * step[j])
+
+
+class _Limited:
+    """L-BFGS: the last `MEMORY` steps in place of a matrix, by the two-loop recursion."""
+
+    def __init__(self, diagonal: Array) -> None:
+        self.diagonal, self.history = diagonal, list[tuple[Array, Array, float]]()
+
+    def direction(self, slope: Array) -> Array:
+        direction, weights = -slope, []
+        for step, change, curvature in reversed(self.history):
+            weights.append(dot(step, direction) / curvature)
+            direction -= weights[-1] * change
+        direction *= self.diagonal
+        for step, change, curvature in self.history:
+            direction += (weights.pop() - dot(change, direction) / curvature) * step
+        return direction
+
+    def learn(self, step: Array, change: Array) -> None:
+        if (curvature := dot(step, change)) > 0:
+            self.history = [*self.history[1 - MEMORY :], (step, change, curvature)]
+            self.diagonal *= math.sqrt(
+                dot(step, step / self.diagonal) / dot(change, change * self.diagonal)
+            )

@@ -2,6 +2,9 @@
 
 Kernels release the GIL and run on plain Python threads. Numba's own `parallel=True` would
 share an OpenMP runtime with torch, and each would then change the other's thread count.
+
+Numba's cache only notices edits to a kernel's own file. After editing something that kernels in
+other files call, delete this folder's `__pycache__`.
 """
 
 import os
@@ -11,6 +14,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import numba
+from numba.extending import register_jitable
 
 from ..._progress import progress_bar
 
@@ -18,16 +22,22 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def kernel(function: Callable[..., Any], *, inline: str = "never") -> Any:
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "inline": inline}
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # neither the install nor the home folder is writable
         return numba.njit(**options)(function)
 
 
-def inlined(function: Callable[..., Any]) -> Any:
-    return kernel(function, inline="always")
+def brief(function: Callable[..., Any]) -> Any:
+    """A kernel that is done sooner than the GIL could change hands, and so keeps it."""
+    return kernel(function, nogil=False)
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """A plain function that kernels can call too."""
+    return register_jitable(error_model="numpy")(function)
 
 
 @cache
