@@ -162,7 +162,7 @@ def test_quality_on_the_landsat_tiles(tiles):
     assert np.mean([uq.rotate(model).objective for model in tiles]) <= 57
 
 
-@pytest.mark.parametrize("name", ["fp-quartimax", "fp-equamax"])
+@pytest.mark.parametrize("name", ["fp-quartimax", "fp-equamax", "varimax"])
 @pytest.mark.parametrize("tile", [0, 4, 8])
 def test_rounding_errors_do_not_change_the_rotation(tiles, tile, name, rng):
     # Another processor computes the same prediction but for its last digits.
@@ -203,3 +203,13 @@ def test_float32_logits_at_extreme_scales(scale):
         ours, expected = uq.rotate(scaled, name), uq.rotate(usual, name)
         assert np.allclose(ours.matrix, expected.matrix, atol=1e-6)
         assert np.allclose(ours.flow_norms, expected.flow_norms)
+
+
+def test_stored_rotations_with_similar_names_stay_apart(rng, tmp_path):
+    model = random_model()
+    model.stored_rotations = {"v1.0": random_turn(4, rng), "v10": random_turn(4, rng)}
+    model.save(tmp_path / "model.npz")
+    state = uq.viz.ExplorerState(uq.load(tmp_path / "model.npz"))
+    for name, matrix in model.stored_rotations.items():
+        state.set_rotation(f"stored {name}")
+        assert np.allclose(state.model.loadings, model.loadings @ matrix)

@@ -7,8 +7,12 @@ import numpy as np
 
 from .._checks import Array, as_finite
 from .._chunks import chunks
-from ._fast.optimise import Objective
+from ._fast.algebra import product
+from ._fast.optimise import Objective, rounded
 from .model import FactorModel
+
+MOMENT_BITS = 30  # of Γ's moments; the later ones differ between processors
+REPEATABLE_RANK = 16  # above it BLAS is too much faster to do without, though its last bits vary
 
 
 def crawford_ferguson(values: Any, *, kappa: float = 0.0) -> float:
@@ -48,17 +52,19 @@ def loadings_objective(model: FactorModel, kappa: float) -> tuple[Objective, Arr
         moments += products @ products.T
         covariance[first, second] += products.sum(axis=1)
     covariance[second, first] = covariance[first, second]
+    moments, covariance = rounded(moments, MOMENT_BITS), rounded(covariance, MOMENT_BITS)
+    times = product if model.rank <= REPEATABLE_RANK else np.matmul
     row_term = moments[np.ix_(first == second, first == second)].sum()  # the same for every O
     twice = np.where(first == second, 1.0, 2.0)[:, None]
     pair = np.empty((model.rank, model.rank), int)
     pair[first, second] = pair[second, first] = np.arange(len(first))
 
     def objective(matrix: Array) -> tuple[float, Array]:
-        contracted = (moments @ (twice * matrix[first] * matrix[second]))[pair]
-        cubes = np.einsum("abj,bj->aj", contracted, matrix)  # Γᵀ(ΓO)³
-        pulled = covariance @ matrix
+        contracted = times(moments, twice * matrix[first] * matrix[second])[pair]
+        cubes = (contracted * matrix).sum(axis=1)  # Γᵀ(ΓO)³
+        pulled = times(covariance, matrix)
         columns = (matrix * pulled).sum(axis=0)
-        value = (1 - kappa) * row_term + kappa * columns @ columns - (matrix * cubes).sum()
+        value = (1 - kappa) * row_term + kappa * np.square(columns).sum() - (matrix * cubes).sum()
         return value, 4 * (kappa * pulled * columns - cubes)
 
     return objective, covariance

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._checks import Array
 from .algebra import by_angles, dot, orthonormal_rows, product, turned
-from .parallel import brief
+from .parallel import brief, helper
 
 Objective = Callable[[Array], tuple[float, Array]]  # O to q and ∂q/∂O
 PATIENCE = 10  # steps over which the objective must keep falling
@@ -18,9 +18,10 @@ MEMORY = 20  # steps that are remembered at higher ranks
 BITS = 10  # kept of each angle of a step
 
 
-def rounded(values: Any) -> Any:
-    """Keep the leading `BITS` bits (Veltkamp's splitting). The last differ between processors."""
-    larger = values * (2.0 ** (53 - BITS) + 1)
+@helper
+def rounded(values: Any, bits: int = BITS) -> Any:
+    """Keep the leading bits (Veltkamp's splitting). The last differ between processors."""
+    larger = values * (2.0 ** (53 - bits) + 1)
     return larger - (larger - values)
 
 
@@ -99,12 +100,10 @@ class Descent:
 
 @brief
 def _shorten(step: Array, longest: float) -> float:
-    """Cut `step` to the length `longest`, round it as `rounded` does, and return its length."""
+    """Cut `step` to the length `longest`, round it, and return its length."""
     length = math.sqrt(dot(step, step))
     for i in range(len(step)):
-        angle = step[i] * min(1.0, longest / length)
-        larger = angle * (2.0 ** (53 - BITS) + 1)
-        step[i] = larger - (larger - angle)
+        step[i] = rounded(step[i] * min(1.0, longest / length), BITS)
     return min(length, longest)
 
 
