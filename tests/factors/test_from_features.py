@@ -91,3 +91,9 @@ def test_nine_points_segment_the_photograph():
     assert labels.shape == (500, 741)
     headlamp, exhaust, near_floor, box = labels[[155, 335, 480, 240], [535, 230, 400, 650]]
     assert (headlamp, exhaust, near_floor, box) == (0, 0, 1, 2)
+
+
+@pytest.mark.parametrize("options", [{}, {"image": np.zeros((112, 140, 3))}])
+def test_channel_first_features_are_noticed(rng, options):
+    with pytest.warns(UserWarning, match="channel-first"):
+        from_features(rng.normal(size=(64, 8, 10)), POINTS, **options)

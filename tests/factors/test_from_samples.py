@@ -169,3 +169,17 @@ def test_files_of_logits_with_several_arrays(tmp_path, rng):
         np.savez(tmp_path / f"{index}.npz", logits=draw, step=index)
     model = from_samples(tmp_path, key="logits", class_axis=1)
     assert np.array_equal(model.loadings, from_samples(logits, class_axis=1).loadings)
+
+
+@pytest.mark.parametrize("shape", [(5, 6, 7, 1), (5, 1, 6, 7)])
+def test_an_empty_foreground_is_background(shape):
+    assert np.array_equal(fit(np.zeros(shape)).predict(), np.zeros((6, 7)))
+
+
+def test_nnunet_with_more_classes_than_columns_and_its_key_with_classes_last(tmp_path):
+    draws = ensemble((4, 7, 5), classes=9)
+    files, mask = nnunet(tmp_path, draws), draws.mean(axis=0).argmax(axis=-1)
+    assert np.array_equal(fit(files).predict(), mask)
+    for file, draw in zip(files, draws, strict=True):
+        np.savez(file, probabilities=draw)
+    assert np.array_equal(fit(files).predict(), mask)

@@ -56,8 +56,10 @@ def _listed(source: Any) -> list[Path]:
 
 
 def _is_nnunet(file: Path, draws: Array) -> bool:
-    """Whether the file has nnU-Net's key, and its layout (C, z, y, x) with fewer classes than x."""
-    if file.suffix.lower() != ".npz" or draws.ndim != 5 or draws.shape[1] > draws.shape[-1]:
+    """Whether the file has nnU-Net's key, and four axes of which the last is not the classes'."""
+    if file.suffix.lower() != ".npz" or draws.ndim != 5 or draws.shape[-1] == 1:
+        return False
+    if np.allclose(draws[0].sum(axis=-1, dtype=float), 1, atol=0.02):
         return False
     with zipfile.ZipFile(file) as archive:
         return archive.namelist() in NNUNET_KEYS

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import ndimage, special
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from .._checks import Array, as_finite, check_count
+from .._checks import Array, as_finite, check_count, warn
+from .._progress import shown
 from ..io import as_raster
 from . import _inputs
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 SHARPNESS = 10.0  # logits for each unit of the regression, whose targets lie 1 apart
 MOST_CELLS = 20_000  # that take part in choosing the factors
+MOST_STRETCH = 4  # a grid that is taller than its picture by more is suspect
 
 
 def from_features(
@@ -27,6 +29,7 @@ def from_features(
     rank: int = 10,
     noise: float = 0.3,
     shape: Sequence[int] | None = None,
+    progress: bool = True,
     **details: Any,
 ) -> "FactorModel":
     """Segment by Bayesian linear regression from `features` (*G, F) to {pixel: class}.
@@ -41,6 +44,7 @@ def from_features(
     The grid G may be coarser than the picture, as a ViT's patches are. The model is then enlarged
     linearly to `shape`, by default that of `image=`, and `points` are pixels of that shape.
     Classes are indices or names; without `class_names`, names count in order of appearance.
+    A point can be outvoted by others with similar features; `edit` honours every click.
     """
     features = as_finite(features, "features")
     if not 2 <= features.ndim <= 4 or not features.size:
@@ -50,8 +54,8 @@ def from_features(
     grid = features.shape[:-1]
     if details.get("image") is not None:
         details["image"] = as_raster(details["image"], "image", "image")
-        shape = shape or details["image"].shape[: len(grid)]
-    shape = _checked_shape(grid if shape is None else tuple(shape), features.shape)
+        shape = details["image"].shape[: len(grid)] if shape is None else shape
+    shape = _checked_shape(shape, features.shape)
     details["class_names"] = names = _class_names(points, details.get("class_names"))
     pixels = np.array([_inputs.pixel(pixel, shape) for pixel in points])
     labels = [_inputs.label(label, names) for label in points.values()]
@@ -69,10 +73,13 @@ def from_features(
     chosen = np.unravel_index(np.sort(cells), grid)
     rank = min(check_count(rank, "rank"), len(root) * (len(names) - 1))
     directions = leading_directions(unit[chosen] @ root, special.softmax(mean[chosen], -1), rank)
-    loadings = np.tensordot(unit, SHARPNESS * np.tensordot(root, directions, 1), 1)
     dtype = np.result_type(np.float32, features)
-    mean, loadings = (enlarge(array.astype(dtype), shape) for array in (mean, loadings))
-    return cls(mean, loadings, class_axis=-1, **details)
+    loadings = np.empty((rank, *shape, len(names)), dtype)
+    for j in shown(range(rank), "enlarging the factors", progress):
+        change = SHARPNESS * root @ directions[..., j]
+        loadings[j] = enlarge((unit @ change).astype(dtype), shape)
+    mean = enlarge(mean.astype(dtype), shape)
+    return cls(mean, np.moveaxis(loadings, 0, -1), class_axis=-1, **details)
 
 
 def unit_features(features: Array) -> Array:
@@ -125,13 +132,17 @@ def enlarge(array: Array, shape: tuple[int, ...]) -> Array:
     return array
 
 
-def _checked_shape(shape: tuple[int, ...], features: tuple[int, ...]) -> tuple[int, ...]:
+def _checked_shape(given: Sequence[int] | None, features: tuple[int, ...]) -> tuple[int, ...]:
     grid = features[:-1]
+    shape = grid if given is None else tuple(given)
     if len(shape) != len(grid) or (np.array(shape) < grid).any():
         raise ValueError(
             f"features must have shape (*G, F) on a grid no finer than the picture's {shape}, got "
             f"{features}. Channels come last, in the image too, and tokens need their grid back"
         )
+    stretch = np.divide(grid, 1 if given is None else shape)
+    if len(grid) == 2 and stretch[0] > MOST_STRETCH * stretch[1]:
+        warn(f"features has shape {features}, which looks channel-first, but is read as (*G, F)")
     return shape
 
 

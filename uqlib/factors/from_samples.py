@@ -124,12 +124,17 @@ def _stretch(mean: Array, loadings: Array, diag: Array) -> None:
         mean[part] += (mean[part] - mean[leader][:, None]) * (np.sqrt(1 + np.pi * variance / 8) - 1)
 
 
-def _is_softmax(draws: Array, axis: int) -> bool:
-    """Whether each pixel's values along `axis` are a softmax, one sigmoid or all zero."""
+def _probability_axis(draws: Array, axes: tuple[int, ...]) -> int | None:
+    """That of `axes` which holds a softmax, or else a lone sigmoid; None for other values."""
     if draws.min() < 0 or draws.max() > 1 + SLACK:
-        return False
-    sums = (draw.sum(axis=axis, dtype=np.float32) for draw in draws[:, None])
-    return draws.shape[axis] == 1 or all(((abs(s - 1) < SLACK) | (s == 0)).all() for s in sums)
+        return None
+    lone = next((axis for axis in axes if draws.shape[axis] == 1), None)
+    for axis in (axis for axis in axes if draws.shape[axis] > 1):
+        sums = (draw.sum(axis=axis, dtype=np.float32) for draw in draws[:, None])
+        # Some programs leave zeros outside a crop; but an empty foreground is all zeros too.
+        if all(((abs(s - 1) < SLACK) | ((s == 0) & (lone is None))).all() for s in sums):
+            return axis
+    return lone
 
 
 def _classes_last(draws: Array, class_axis: int | None, is_softmax: bool) -> Array:
@@ -139,9 +144,7 @@ def _classes_last(draws: Array, class_axis: int | None, is_softmax: bool) -> Arr
         )
     if class_axis in (0, -draws.ndim):
         raise ValueError("class_axis cannot be 0, as the first axis of logits counts the draws")
-    axes = (-1, 1) if class_axis is None else (class_axis,)
-    axes = tuple(sorted(axes, key=lambda axis: draws.shape[axis] == 1))  # a sum is better proof
-    found = next((axis for axis in axes if _is_softmax(draws, axis)), None)
+    found = _probability_axis(draws, (-1, 1) if class_axis is None else (class_axis,))
     if not is_softmax:
         if found is not None and np.ptp(draws):
             warn("logits look like probabilities; if they are, pass output='probabilities'")

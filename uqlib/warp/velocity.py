@@ -48,7 +48,7 @@ class Velocity(nn.Module):
 
         `points` (*G, D) gives (len(times), B, *G, D). B is 1, or the number of `images` (B, *S).
         """
-        last = self.last
+        last: Tensor = self.last
         if images is not None:
             last = last + self.encoder(images[:, None]).view(-1, WIDTH, self.ndim) / 4
         frequencies = torch.arange(1, FREQUENCIES + 1).to(points) * torch.pi / 2
