@@ -11,10 +11,20 @@ from uqlib.calibration._inputs import VOID, as_prediction, as_raters
 LEVEL, SPLITS, SAMPLES = 0.9, 200, 40
 
 
-def iou_error(labels, truth, classes: int) -> float:
-    """1 − IoU on labelled pixels, over the classes that either map has; of two, over class 1."""
-    known, scored = truth != VOID, range(classes == 2, classes)
-    return 1 - uq.factors.pairwise_iou([labels[known]], [truth[known]], classes=scored).item()
+def iou_errors(labels, raters, classes: int) -> dict[str, float]:
+    """The true 1 − IoU on labelled pixels, in each of the ways that one might mean it."""
+
+    def error(truths, scored):
+        pairs = [([labels[truth != VOID]], [truth[truth != VOID]]) for truth in truths]
+        return 1 - np.mean([uq.factors.pairwise_iou(*pair, classes=scored) for pair in pairs])
+
+    if classes > 2:
+        return {
+            "the predicted classes": error(raters, np.unique(labels)),
+            "the predicted and the true classes": error(raters, range(classes)),
+        }
+    drew = [truth for truth in raters if truth.any()] or raters
+    return {"the raters who drew": error(drew, [1]), "all raters": error(raters, [1])}
 
 
 def summarise(model, labels, index: int) -> dict:
@@ -23,7 +33,6 @@ def summarise(model, labels, index: int) -> dict:
     raters = as_raters(labels, prediction, None)
     known = (raters != VOID).all(axis=0)
     wins = (uq.full_flow_probabilities(model, n=256) + np.eye(classes)[prediction.labels]).clip(0)
-    drawn = [truth for truth in raters if truth.any()] or raters
     samples = model.sample(SAMPLES, diagonal=False, rng=index)[:, known]
     area, spread = conformal.area_and_spread(prediction, known)
     errors = conformal.measure(prediction, raters)
@@ -38,11 +47,8 @@ def summarise(model, labels, index: int) -> dict:
         "raters": raters.astype(np.int8),
         "expected error": uq.expected_error(model),
         "mean entropy": special.entr(wins).sum(axis=-1).mean(),
-        "first rater": iou_error(prediction.labels, raters[0], classes),
-        "raters who drew": np.mean([iou_error(prediction.labels, t, classes) for t in drawn]),
-        "all raters": np.mean([iou_error(prediction.labels, t, classes) for t in raters]),
+        "iou": iou_errors(prediction.labels, raters, classes),
         "true": areas(raters[:, known]),
-        "predicted": areas([prediction.labels[known]])[0],
         "sampled": np.quantile(areas(samples), [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0).T,
         "area": area,
         "spread": spread,
@@ -59,14 +65,14 @@ def _above_cuts(values):
 def one_split(known: list[dict], new: list[dict]) -> list:
     """[coverage, width] of three kinds of range, and [coverage, size] of the label sets."""
     calibration = conformal.fit((image["errors"] for image in known), LEVEL, 0)
-    plain = (i["errors"]._replace(scores=np.abs(i["true"] - i["predicted"])) for i in known)
+    plain = (i["errors"]._replace(scores=np.abs(i["true"] - i["area"])) for i in known)
     constant = conformal.fit(plain, LEVEL, 0).margins
-    keys = ("true", "area", "spread", "predicted", "sampled", "pixels")
-    true, area, spread, predicted, sampled, pixels = (np.array([i[k] for i in new]) for k in keys)
+    keys = ("true", "area", "spread", "sampled", "pixels")
+    true, area, spread, sampled, pixels = (np.array([i[k] for i in new]) for k in keys)
     scored, figures = slice(1 if area.shape[1] == 2 else 0, None), []
     for ends in (
         area[..., None] + (calibration.margins * spread)[..., None] * [-1, 1],
-        predicted[..., None] + constant[:, None] * [-1, 1],
+        area[..., None] + constant[:, None] * [-1, 1],
         sampled,
     ):
         low, high = np.moveaxis(ends.round().clip(0, pixels[:, None, None]), -1, 0)[:, :, None]
@@ -81,16 +87,15 @@ def measure(pairs, groups=None) -> dict:
     """From (model, labels) pairs. `groups` are patients or drives, which splits keep whole."""
     images = [summarise(model, labels, index) for index, (model, labels) in enumerate(pairs)]
     rng, column = np.random.default_rng(0), lambda key: [image[key] for image in images]
-    truths = ["first rater", "raters who drew", "all raters"][-len(images[0]["raters"]) :]
     record = {
         "images": len(images),
         "ece": [reliability(column(key), column("raters")).ece for key in ("softmax", "wins")],
         "spearman": {
             truth: [
-                stats.spearmanr(column(key), column(truth))[0]
+                stats.spearmanr(column(key), [iou[truth] for iou in column("iou")])[0]
                 for key in ("expected error", "mean entropy")
             ]
-            for truth in truths
+            for truth in images[0]["iou"]
         },
         "splits": {},
     }
@@ -108,7 +113,7 @@ def measure(pairs, groups=None) -> dict:
 def report(name: str, record: dict) -> None:
     rows = [["ECE", *(f"{ece:.3f}" for ece in record["ece"])]]
     for truth, values in record["spearman"].items():
-        rows.append([f"Spearman with 1 - IoU, {truth}", *(f"{rho:.2f}" for rho in values)])
+        rows.append([f"Spearman with 1 - IoU over {truth}", *(f"{rho:.2f}" for rho in values)])
     title = f"{name}, {record['images']} images"
     print_table([title, "Expected softmax", "Argmax frequencies"], rows)
     rows = [

@@ -13,7 +13,7 @@ CLICKS = 10
 BRUSH_RADII = {
     "nodules": (0, 1, 1.5, 2),
     "lidc": (0, 1, 1.5, 2),
-    "landsat": (4, 5, 6, 8, 10),
+    "landsat": (2, 3, 4, 5, 6, 8),
     "camvid": (7, 9, 12, 15),
 }
 

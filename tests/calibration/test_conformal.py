@@ -43,8 +43,8 @@ def test_ranges_match_mapie():
     from sklearn.dummy import DummyRegressor
 
     models, labels = simulate(44)
-    expected, spread = models.sum((1, 2)), np.sqrt(1 + (models * (1 - models)).sum((1, 2)))
-    expected = (expected + [areas(model.argmax(-1)) for model in models]) / 2
+    spread = np.sqrt(1 + (models * (1 - models)).sum((1, 2)))
+    expected = np.array([areas(model.argmax(-1)) for model in models])
     residuals = (np.array([areas(truth) for truth in labels]) - expected) / spread
     ours, nothing = uq.calibrate(models, labels).area_range(models[0]), np.zeros((44, 1))
     for k in range(3):

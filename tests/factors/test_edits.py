@@ -39,7 +39,7 @@ def test_an_edit_is_the_mean_of_the_draws_that_obey_the_clicks(rng):
     logits = shapes.reshape(7, -1) @ rng.normal(size=(len(z), shapes[0].size, 3))
     logits += model.mean + np.tensordot(z, model.loadings, (1, 2))
     obey = (logits[:, [1, 2, 5]].argmax(axis=2) == wanted).all(axis=1)
-    assert obey.sum() > 2000
+    assert edit.temperature == 1 and obey.sum() > 2000
     assert edit.z == pytest.approx(z[obey].mean(axis=0), abs=0.05)
     assert edit.logits == pytest.approx(logits[obey].mean(axis=0), abs=0.06)
 
@@ -150,3 +150,10 @@ def test_bad_edits_say_what_is_wrong():
         model.edit([(1, 1)])
     with pytest.raises(ValueError, match=f"at most {edits.MAX_CLICKS} clicks, got 1600"):
         model.edit(dict.fromkeys(np.ndindex(40, 40), 0))
+
+
+def test_a_click_just_past_a_border_does_not_send_it_far():
+    lead = np.linspace(5, -5, 100) * np.ones((100, 1))  # one sd of the factor is 30 pixels
+    model = uq.FactorModel(lead[..., None], np.full((100, 100, 1, 1), 3.0))
+    edit = model.edit({(50, 53): 1})
+    assert edit.temperature < 0.2 and set(edit.labels.sum(axis=1)) <= {53, 54, 55, 56, 57, 58}

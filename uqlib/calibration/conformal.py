@@ -42,8 +42,9 @@ class Calibration:
     def area_range(self, model: Any, *, spacing: Any = None, mask: Any = None) -> Array:
         """The least and the most area of each class, (C, 2), in the image or inside `mask`.
 
-        Each class's range holds its true area with a chance of at least `level`. Areas are in
-        pixels; given `spacing` in mm, they are in mm² for an image and in mL for a volume.
+        Each range lies round the predicted area, and holds that class's true area with a chance
+        of at least `level`. Areas are in pixels; given `spacing` in mm, they are in mm² for an
+        image and in mL for a volume.
         """
         prediction = self._predict(model)
         shape = prediction.labels.shape
@@ -162,13 +163,12 @@ def _allowed_misses(n: Any, level: float) -> Any:
 
 
 def area_and_spread(prediction: Prediction, inside: Array) -> tuple[Array, Array]:
-    """Each class's estimated area, and its spread √(1 + Σp(1 − p)), each (C,).
+    """Each class's predicted area, and its spread √(1 + Σp(1 − p)), each (C,).
 
-    The estimate is halfway between Σp, which runs high for a small object, and the predicted
-    area, which runs low for a class that often comes second. Either alone gives wider ranges.
+    The spread is what independent pixels would give. It only shares the width out among images.
     """
-    p, labels = prediction.probabilities[inside], prediction.labels[inside]
-    area = (p.sum(axis=0) + np.bincount(labels, minlength=p.shape[1])) / 2
+    p = prediction.probabilities[inside]
+    area = np.bincount(prediction.labels[inside], minlength=p.shape[1])
     return area, np.sqrt(1 + (p * (1 - p)).sum(axis=0))
 
 

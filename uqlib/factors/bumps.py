@@ -15,14 +15,14 @@ if TYPE_CHECKING:
 Window = tuple[slice, ...]
 
 # One setting for all data, chosen on training images. Logits are in `logit_unit`s.
-LEAST_RADIUS = 1.0  # pixels
+LEAST_RADIUS = 0.5  # pixels
 RADIUS_PER_DEPTH = 2.5
 DEEPEST = 0.08  # of the image's side
 LEAST_HEIGHT = 0.2
 HEIGHT_PER_GAP = 0.35
 ALIKE = 0.3  # a bump is halved at pixels whose logits differ this much from the click's
 WIDTHS = np.array([1, 0.35, 0])  # of the radius; the last covers the clicked pixel alone
-SHARES = np.array([1, 0.3, 0.05])  # of the height
+SHARES = np.array([1, 0.45, 0.05])  # of the height
 UNIT_PIXELS = 1024
 
 
@@ -55,6 +55,7 @@ class Bump:
     height: float
     unit: float
     spacing: Array
+    by_border: bool  # the wanted class is near, so the click may only mean to move a border
 
     @property
     def window(self) -> Window:
@@ -88,9 +89,10 @@ def place_bump(
     logits = logits_at(model, pixel, z)
     has_label = logits_at(model, window, z).argmax(axis=-1) == label
     across_border = has_label != (logits.argmax() == label)
-    depth = math.sqrt(squares[across_border].min(initial=deepest**2))
+    depth = min(math.sqrt(squares[across_border].min(initial=math.inf)), deepest)
     height = math.hypot(LEAST_HEIGHT, HEIGHT_PER_GAP * (logits.max() - logits[label]) / unit)
-    return Bump(model, pixel, LEAST_RADIUS + RADIUS_PER_DEPTH * depth, height, unit, spacing)
+    radius = LEAST_RADIUS + RADIUS_PER_DEPTH * depth
+    return Bump(model, pixel, radius, height, unit, spacing, depth < deepest)
 
 
 def _squared_distances(axes: Any, pixel: Pixel, spacing: Array) -> Any:

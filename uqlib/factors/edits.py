@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 MAX_CLICKS = 1000  # the time grows with the cube of their number
 FIRST_RIVALS = 6  # a click's weaker rivals join in only if they would win
-LEAST_LEAD = 1e-4  # in `logit_unit`s
+SD_PER_GAP = 0.5
+LEAST_GAP, LEAST_LEAD = 0.05, 1e-4  # in `logit_unit`s
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,7 @@ class Edit:
     model: "FactorModel"
     clicks: dict[Pixel, int]
     z: Array  # (R,)
+    temperature: float
     bumps: list[Bump] = field(repr=False)
     weights: Array = field(repr=False)  # (clicks, widths, C): each bump's height for each class
 
@@ -85,20 +87,23 @@ def edit(
 
     Each click i adds local factors of its own, the bumps φᵢ, to the model:
 
-        η(p) = μ(p) + Γ(p) z′ + Σᵢ φᵢ(p) wᵢ,    z′ ~ N(z, I),  wᵢ ~ N(0, I_C).
+        η(p) = μ(p) + Γ(p) z′ + Σᵢ φᵢ(p) wᵢ,    z′ ~ N(z, t²I),  wᵢ ~ N(0, t²I).
 
     A click says that η[pixel, class] > η[pixel, k] for every other k, and the `Edit` holds the
     posterior mean: `.labels` (*S,), `.logits` (*S, C) and `.z` (R,). Where a factor explains a
     click, its whole region follows; otherwise the change stays near the click. Every click is
     honoured, and their order does not matter. A class is an index or a name. Give `spacing`,
     one length for each axis, if the pixels are not square.
+
+    The temperature t is 1, unless every click lies by a border and was only narrowly wrong.
+    Then the prediction is evidently close, and t shrinks so that the border does not overshoot.
     """
     wanted, z = read_clicks(model, clicks), model._factors(z)
     spacing = per_axis(spacing, len(model.shape), "spacing")
     if len(wanted) > MAX_CLICKS:
         raise ValueError(f"an edit takes at most {MAX_CLICKS} clicks, got {len(wanted)}")
     if not wanted:
-        return Edit(model, {}, z, [], np.zeros((0, 0, model.n_classes)))
+        return Edit(model, {}, z, 1.0, [], np.zeros((0, 0, model.n_classes)))
 
     unit, pixels = logit_unit(model), np.transpose(list(wanted))
     bumps = [place_bump(model, pixel, k, z, unit, spacing) for pixel, k in wanted.items()]
@@ -106,19 +111,20 @@ def edit(
     for index, bump in enumerate(bumps):
         near, values = bump.at(pixels)
         heights[near, index] = values
-    move, weights = _condition(
+    move, weights, temperature = _condition(
         logits_at(model, tuple(pixels), z) / unit,
         model.loadings[tuple(pixels)].astype(float) / unit,
         heights,
         np.array(list(wanted.values())),
+        all(bump.by_border for bump in bumps),
     )
-    return Edit(model, wanted, z + move, bumps, unit * weights)
+    return Edit(model, wanted, z + move, float(temperature), bumps, unit * weights)
 
 
 def _condition(
-    logits: Array, loadings: Array, heights: Array, labels: Array
-) -> tuple[Array, Array]:
-    """E[z′ − z] and E[w], given that each row of `logits` (clicks, C) is won by its label."""
+    logits: Array, loadings: Array, heights: Array, labels: Array, by_border: bool
+) -> tuple[Array, Array, float]:
+    """E[z′ − z], E[w] and t, given that each row of `logits` (clicks, C) is won by its label."""
     clicks, onehot = np.arange(len(labels)), np.eye(logits.shape[1])
     is_rival = onehot[labels] == 0
     overlap = np.tensordot(heights, heights, ((1, 2), (1, 2)))
@@ -129,7 +135,10 @@ def _condition(
         contrast = onehot[labels[click]] - onehot[rival]  # a lead is contrast · logits
         slopes = loadings[click, labels[click]] - loadings[click, rival]
         covariance = slopes @ slopes.T + overlap[np.ix_(click, click)] * (contrast @ contrast.T)
-        alpha = pull((contrast * logits[click]).sum(axis=1), covariance)
+        before = (contrast * logits[click]).sum(axis=1)
+        needed = SD_PER_GAP * (LEAST_GAP - before.clip(max=0)) / np.sqrt(covariance.diagonal())
+        temperature = min(needed.max(), 1) if by_border else 1
+        alpha = temperature**2 * pull(before, temperature**2 * covariance)
         move = alpha @ slopes
         weights = np.tensordot(heights[click], alpha[:, None] * contrast, (0, 0))
         after = logits + loadings @ move + np.tensordot(heights, weights)
@@ -140,4 +149,4 @@ def _condition(
     # The mean is approximate. The narrowest bump covers its click alone, and makes up any lack.
     lack = (LEAST_LEAD - leads.min(axis=1)).clip(0)
     weights[clicks, -1, labels] += lack / heights[clicks, clicks, -1]
-    return move, weights
+    return move, weights, temperature
