@@ -11,7 +11,7 @@ import uqlib as uq
 from benchmarks.common import print_table, street_model
 from tests import lab as jupyter
 
-PRESSES = 40
+MOVES = 40
 START = "import time, uqlib as uq\nfrom benchmarks.common import simulated_model, street_model\n"
 # The canvas draws inside an animation frame. A message posted from there arrives once the
 # browser has laid out and painted that frame.
@@ -20,7 +20,9 @@ WATCH = """() => {
     if (window.watching) return;
     window.watching = true;
     let pressed;
-    addEventListener('keydown', event => { pressed = event.timeStamp }, true);
+    for (const type of ['keydown', 'pointermove']) {
+        addEventListener(type, event => { pressed = event.timeStamp }, true);
+    }
     addEventListener('uq-painted', () => {
         const [start, channel] = [pressed, new MessageChannel()];
         pressed = undefined;
@@ -38,20 +40,27 @@ with explorer._lock:
 `})""".replace("KERNEL", jupyter.KERNEL)
 
 
-def slider_delay(lab, *, busy=False) -> str:
-    """From a key press on the first slider to the painted frame."""
+def slider_delay(lab, *, busy=False, keys=False) -> str:
+    """From the input event that moves the first slider to the painted frame."""
     page, flag = lab.page, lab.folder / "busy"
-    page.locator(".uq-factor .noUi-handle").first.focus()
+    handle = page.locator(".uq-factor .noUi-handle").first
+    handle.focus() if keys else handle.hover()
+    box = handle.bounding_box()
     jupyter.settle(page)
     if busy:
         page.evaluate(BUSY)
         jupyter.until(flag.exists)
     page.evaluate(WATCH)
-    for press in range(PRESSES):  # one gesture, like a drag: the keys go up at the end
-        page.keyboard.down("ArrowRight" if press // 10 % 2 else "ArrowLeft")
-        page.wait_for_timeout(90)
-    page.keyboard.up("ArrowLeft")
-    page.keyboard.up("ArrowRight")
+    if not keys:
+        page.mouse.down()
+    for move in range(MOVES):  # one gesture, to and fro
+        if keys:
+            page.keyboard.down("ArrowRight" if move // 10 % 2 else "ArrowLeft")
+        else:
+            offset = 3 * (abs(move % 20 - 10) - 5)
+            page.mouse.move(box["x"] + box["width"] / 2 + offset, box["y"] + box["height"] / 2)
+        page.wait_for_timeout(70)
+    page.keyboard.up("ArrowRight") if keys else page.mouse.up()
     delays = page.evaluate("delays")
     flag.unlink(missing_ok=True)
     jupyter.settle(page)
@@ -72,6 +81,7 @@ def small(lab):
     lab.show(START + "explorer = uq.explore(simulated_model((256, 256), 7))\nexplorer")
     yield "Slider input to painted frame, 256×256×7", slider_delay(lab)
     yield "The same while the kernel is busy", slider_delay(lab, busy=True)
+    yield "The same by keyboard", slider_delay(lab, keys=True)
 
 
 def large(lab):

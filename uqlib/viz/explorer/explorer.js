@@ -55,7 +55,9 @@ function element(tag, attributes = {}, ...children) {
 /** Change a text only if it differs, which spares the page a layout.
  * @type {(node: Element | null | undefined, text: string) => void} */
 function write(node, text) {
-  if (node && node.textContent !== text) node.textContent = text;
+  if (!node || node.textContent === text) return;
+  if (node.firstChild instanceof Text) node.firstChild.data = text;
+  else node.textContent = text;
 }
 
 /** P(χ² ≥ ‖z‖²), from the series of the lower incomplete gamma function.
@@ -435,7 +437,8 @@ class View {
   /** @type {Set<number>} the sliders moved in the current gesture */ moved = new Set();
   /** @type {Record<string, string>} what each costly part was last made for */ keys = {};
   /** @type {Int32Array | undefined} an exported page's first count of points */ baseline;
-  holding = false; // a pointer or a key is down
+  /** @type {Element | null} the row of the slider on which a pointer or a key is down */
+  holding = null;
   frame = 0;
   timer = 0;
   life = new AbortController();
@@ -611,9 +614,18 @@ class View {
     this.redraw();
   }
 
+  /** A notebook's slider tells its link only of a drag's end, and so spares the kernel and the
+   * page a stream of messages. Until then its handle is read. */
+  followHandle() {
+    const value = this.holding?.querySelector(".noUi-handle")?.ariaValueNow;
+    const factor = this.holding?.querySelector(".uq-name")?.getAttribute("data-factor");
+    if (value && this.stale("handle", [factor, value])) this.slide(Number(factor), Number(value));
+  }
+
   /** The gesture is over, and Python hears of it as one step. */
   release() {
-    this.holding = false;
+    this.followHandle();
+    this.holding = null;
     const values = this.model.get("values");
     for (const factor of this.moved) {
       const { region } = this.marks;
@@ -635,9 +647,13 @@ class View {
 
     for (const type of ["pointerdown", "keydown"]) {
       on(type, (event) => {
-        this.holding = Boolean(within(event, ".uq-row"));
+        this.holding = within(event, ".uq-row");
+        if (!this.holding) return;
+        this.followHandle();
+        this.redraw();
       });
     }
+    on("pointermove", () => this.holding && this.redraw());
     for (const type of ["pointerup", "pointercancel", "keyup"]) on(type, () => this.release());
     on("blur", (event) => event.target === window && this.release());
     for (const type of ["pointerover", "focusin"]) {
@@ -838,6 +854,7 @@ class View {
 
   redraw() {
     this.frame ||= requestAnimationFrame(() => {
+      this.followHandle();
       this.frame = 0;
       if (this.stage.clientWidth) this.draw();
     });
@@ -887,6 +904,7 @@ class View {
     const where = [finest?.box, finest?.step, camera, devicePixelRatio];
     if (this.stale("outlines", [scene.image, cluster, ...where])) {
       const pen = this.pen(this.outlines);
+      this.outlines.hidden = !finest?.clusters.length;
       if (finest?.clusters.length) stroke(pen, outline(finest, camera, cluster));
     }
     write(this.zoomText, `${Number(camera.scale(camera.axes[1]).toPrecision(2))}×`);

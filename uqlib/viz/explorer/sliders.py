@@ -16,7 +16,7 @@ STEP = 0.1
 
 class FactorSlider(widgets.FloatSlider):
     def set_state(self, sync_data: dict[str, Any]) -> None:
-        """Ignore a drag's stream of values: the canvas reports each whole gesture, in order."""
+        """Ignore the browser's values, which can be late: the canvas reports each gesture."""
 
 
 class Sliders:
@@ -38,6 +38,7 @@ class Sliders:
             self.canvas.add_traits(**{f"z{j}": linked(traitlets.Float()) for j in new})
         for j in new:
             slider = FactorSlider(0, min=-REACH, max=REACH, step=STEP, readout_format=".1f")
+            slider.continuous_update = False  # the canvas follows a drag by itself
             slider.add_class("uq-factor").observe(partial(self.on_move, j), "value")
             self.sliders.append(slider)
             self.rows.append(widgets.HBox([widgets.HTML(), slider]).add_class("uq-row"))
