@@ -5,6 +5,7 @@ import sys
 import tempfile
 import threading
 import time
+from functools import cache
 from pathlib import Path
 
 import uqlib as uq
@@ -13,7 +14,7 @@ from tests import lab as jupyter
 
 MOVES = 40
 START = "import time, uqlib as uq\nfrom benchmarks.common import simulated_model, street_model\n"
-# The canvas draws inside an animation frame. A message posted from there arrives once the
+# The canvas draws inside an animation frame. An urgent task posted from there runs once the
 # browser has laid out and painted that frame.
 WATCH = """() => {
     window.delays = [];
@@ -24,10 +25,10 @@ WATCH = """() => {
         addEventListener(type, event => { pressed = event.timeStamp }, true);
     }
     addEventListener('uq-painted', () => {
-        const [start, channel] = [pressed, new MessageChannel()];
+        const start = pressed;
+        const note = () => delays.push(performance.now() - start);
+        if (start) scheduler.postTask(note, {priority: 'user-blocking'});
         pressed = undefined;
-        channel.port1.onmessage = () => start && delays.push(performance.now() - start);
-        channel.port2.postMessage(null);
     });
 }"""
 # It computes, and also holds the explorer's lock, so that no request of the canvas is answered.
@@ -38,6 +39,19 @@ with explorer._lock:
     while os.path.exists('busy'):
         sum(range(100_000))
 `})""".replace("KERNEL", jupyter.KERNEL)
+
+
+@cache
+def profiler(page):
+    session = page.context.new_cdp_session(page)
+    session.send("Performance.enable", {"timeDomain": "threadTicks"})
+    return session
+
+
+def page_seconds(page) -> float:
+    """The CPU time of the page's main thread: scripts, layout and painting."""
+    metrics = profiler(page).send("Performance.getMetrics")["metrics"]
+    return next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
 
 
 def slider_delay(lab, *, busy=False, keys=False) -> str:
@@ -51,6 +65,7 @@ def slider_delay(lab, *, busy=False, keys=False) -> str:
         page.evaluate(BUSY)
         jupyter.until(flag.exists)
     page.evaluate(WATCH)
+    start = page_seconds(page)
     if not keys:
         page.mouse.down()
     for move in range(MOVES):  # one gesture, to and fro
@@ -62,10 +77,11 @@ def slider_delay(lab, *, busy=False, keys=False) -> str:
         page.wait_for_timeout(70)
     page.keyboard.up("ArrowRight") if keys else page.mouse.up()
     delays = page.evaluate("delays")
+    work = 1000 * (page_seconds(page) - start) / MOVES
     flag.unlink(missing_ok=True)
     jupyter.settle(page)
     slow = statistics.quantiles(delays, n=10)[-1]
-    return f"{statistics.median(delays):.0f} ms (9 in 10 within {slow:.0f} ms)"
+    return f"{statistics.median(delays):.0f} ms (9 in 10 within {slow:.0f}; {work:.0f} CPU ms)"
 
 
 def in_jupyterlab(measure):

@@ -439,6 +439,7 @@ class View {
   /** @type {Int32Array | undefined} an exported page's first count of points */ baseline;
   /** @type {Element | null} the row of the slider on which a pointer or a key is down */
   holding = null;
+  size = [0, 0]; // of the stage; asking for it in each frame would force a layout
   frame = 0;
   timer = 0;
   life = new AbortController();
@@ -691,7 +692,10 @@ class View {
 
   watchStage() {
     const { stage } = this;
-    const resized = new ResizeObserver(() => this.redraw());
+    const resized = new ResizeObserver(() => {
+      this.size = [stage.clientWidth, stage.clientHeight];
+      this.redraw();
+    });
     resized.observe(stage);
     this.life.signal.addEventListener("abort", () => resized.disconnect());
     /** @type {(event: MouseEvent) => [number, number]} */
@@ -856,7 +860,8 @@ class View {
     this.frame ||= requestAnimationFrame(() => {
       this.followHandle();
       this.frame = 0;
-      if (this.stage.clientWidth) this.draw();
+      this.aim();
+      if (this.size[0]) this.draw();
     });
   }
 
@@ -867,13 +872,14 @@ class View {
     camera.axis = scene.ndim === 3 ? model.get("axis") : 0;
     camera.index = clamp(model.get(`slice${camera.axis}`), 0, scene.shape[camera.axis] - 1);
     const aspect = scene.ndim === 3 ? 1 : camera.extent[1] / camera.extent[0];
-    if (this.stale("aspect", aspect)) {
+    if (this.stale("aspect", [aspect, this.root === this.el])) {
       stage.style.aspectRatio = String(aspect);
       this.root.querySelector(".uq-body")?.setAttribute("data-wide", String(aspect > 1.2));
       this.root.setAttribute("data-lm-suppress-shortcuts", "true"); // JupyterLab's, such as D D
+      this.size = [stage.clientWidth, stage.clientHeight];
     }
-    camera.width = stage.clientWidth;
-    camera.height = stage.clientHeight;
+    if (!this.size[0]) return;
+    [camera.width, camera.height] = this.size;
     if (this.stale("target", model.get("target"))) camera.fit(model.get("target").box);
     camera.pan(0, 0);
   }
@@ -892,7 +898,6 @@ class View {
   }
 
   draw() {
-    this.aim();
     const { camera, detail, overview, scene } = this;
     const seen = camera.visible();
     const patches = (detail && covers(detail.box, seen) ? [detail] : [overview, detail]).flatMap(
