@@ -145,7 +145,8 @@ def memory():
     start = time.process_time()
     explorer.canvas.on_click((600, 900))
     click = time.process_time() - start
-    assert explorer.state.clicks, explorer.message.value
+    explorer.state.add_region((slice(300, 600), slice(300, 700)))
+    assert explorer.state.clicks and not explorer.message.value
     status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
     peak = 1024 * int(status["VmHWM"].split()[0])
     yield "Peak memory of the process, 1024×2048×19", f"{peak / size:.2f} times the model"

@@ -26,6 +26,7 @@ const TIE = 1e-6; // in the whole numbers of a line: above what many small moves
 const LARGEST_PIXEL = 48; // on screen, at full zoom
 const DRAG = 4; // screen pixels; a shorter drag is a click
 const SETTLE = 120; // ms of rest before Python is asked for detail
+const LINGER = 200; // ms on a slider before what it moves lights up
 const TINT = 0.4; // of white in what is lit up, since dark colours would not stand out
 const LIGHT_UP = [1, 2, 4]; // the moves of a slider that hovering shows, each fainter
 
@@ -442,6 +443,7 @@ class View {
   size = [0, 0]; // of the stage; asking for it in each frame would force a layout
   frame = 0;
   timer = 0;
+  lingering = 0;
   life = new AbortController();
 
   /** @param {Model} model @param {HTMLElement} el */
@@ -610,6 +612,7 @@ class View {
     this.z[factor] = Math.round(value * 1e9) / 1e9;
     this.moved.add(factor);
     this.lit = undefined;
+    clearTimeout(this.lingering);
     if (["mean", "truth", "image"].includes(this.layer.value)) this.layer.value = "edited";
     if (!this.holding) this.release();
     this.redraw();
@@ -666,9 +669,15 @@ class View {
         // On the slider itself a pointer is about to drag, and should see the segmentation.
         const dragging = type === "pointerover" && within(event, ".uq-factor, .uq-native");
         const lit = this.holding || dragging ? undefined : factor;
+        clearTimeout(this.lingering);
         if (lit === this.lit) return;
-        this.lit = lit;
-        this.redraw();
+        const light = () => {
+          this.lit = this.holding ? undefined : lit;
+          this.redraw();
+        };
+        // A pointer on its way past a slider should not make the picture flash.
+        if (lit === undefined || this.lit !== undefined) light();
+        else this.lingering = setTimeout(light, LINGER);
       });
     }
     on("click", (event) => {
@@ -1122,6 +1131,7 @@ class View {
   close() {
     cancelAnimationFrame(this.frame);
     clearTimeout(this.timer);
+    clearTimeout(this.lingering);
     this.life.abort();
   }
 }

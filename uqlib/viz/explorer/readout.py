@@ -41,5 +41,7 @@ def readout(
         verb = "holds" if broken == 1 else "hold"
         count = f"{broken} of {len(state.clicks)} clicks"
         notes += f' <b class="uq-broken">{count} no longer {verb} (✕).</b>'
-    table = f'<table style="--uq-range: {max(map(len, spans)) - 0.5}ch">{rows}</table>'
+    span = max(map(len, spans))  # widths in characters, of which letters and commas are narrow
+    row = 0.85 * (min(max(map(len, model.class_names)), 20) + 1.5 * span)
+    table = f'<table style="--uq-range: {0.9 * span:.1f}ch; --uq-row: {row:.1f}ch">{rows}</table>'
     return f"<p><b>{what}</b>, and {kind}.</p>{table}<p>{notes}</p>"

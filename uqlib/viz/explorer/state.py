@@ -202,9 +202,10 @@ class ExplorerState:
         spans = [range(length)[side] for length, side in zip(shape, sides, strict=True)]
         if not all(span and span.step == 1 for span in spans):
             raise ValueError(f"box must hold pixels of {shape}, without steps, got {box!r}")
-        box, mask = tuple(slice(span.start, span.stop) for span in spans), np.zeros(shape, bool)
-        mask[box] = True
-        rotation = self.given.rotation @ rotate(self.given.within(mask)).matrix
+        box, given = tuple(slice(span.start, span.stop) for span in spans), self.given
+        # This is `given.within(box)` without the zeros around it, which would take memory.
+        inside = FactorModel(given.mean[box], given.loadings[box], class_axis=-1)
+        rotation = given.rotation @ rotate(inside).matrix
         region = Region(box, rotation, np.zeros(self.given.rank))
         with self.step():
             self.local = replace(self.local, regions=(*self.regions, region))

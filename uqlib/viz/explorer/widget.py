@@ -306,7 +306,8 @@ class Explorer(widgets.VBox):
             self.axis.value = 0
         _show(self.axis, len(model.shape) == 3)
         sizes = {} if result is None else result.clusters["pixels"].to_dict()
-        choices = [(f"{cluster}: {size} pixels", cluster) for cluster, size in sizes.items()]
+        cells = "voxels" if len(model.shape) == 3 else "pixels"
+        choices = [(f"{cluster}: {size} {cells}", cluster) for cluster, size in sizes.items()]
         self.cluster.options = [(f"all {len(sizes)}" if sizes else "none significant", 0), *choices]
         self.cluster.value, self.region.value = 0, WHOLE if self.region.options else None
         _show(self.cluster, result is not None)
