@@ -25,10 +25,9 @@ test: $(READY) node_modules/installed
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	npm run check
-	"$(BIN)/pytest"
 	"$(BIN)/pytest" $(NBVAL) notebooks --keep-frames
 	"$(BIN)/python" site/build.py
-	"$(BIN)/pytest" site
+	"$(BIN)/pytest"
 
 # pytest with every run-time dependency at the lowest version that pyproject.toml declares
 test-lowest:
