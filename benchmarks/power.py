@@ -3,6 +3,7 @@
     python -m benchmarks.power landsat
     python -m benchmarks.power camvid --weights build/paper    # trains the SSN unless it is there
     python -m benchmarks.power dinov2                          # needs transformers
+    python -m benchmarks.power megapixel                       # time and memory
 
 The images are real and the damage is simulated. Every test has α = 0.05 and 39 references. Its
 null is that the map is one more from the references' source. References never come from the
@@ -14,6 +15,7 @@ Landsat's training area and CamVid's validation frames.
 """
 
 import argparse
+import time
 from pathlib import Path
 
 import numpy as np
@@ -176,8 +178,24 @@ def dinov2(options):
     streets(Dinov2(), options)
 
 
+def megapixel(options):
+    """What novelty costs on 384 features at each of 1024×1024 pixels of a simulated image."""
+    import resource
+
+    def peak_gib():
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20  # Linux counts KiB
+
+    network = nn.Sequential(nn.Conv2d(3, 384, 1), nn.ReLU(inplace=True), nn.Conv2d(384, 2, 1))
+    image = np.random.default_rng(0).normal(size=(1, 3, 1024, 1024))
+    novelty = nets.fit_novelty(network, image[..., :128, :128], rng=0)
+    nets.sample_outputs(network, image, n=1)
+    alone, start = peak_gib(), time.process_time()
+    novelty(image)
+    print(f"{time.process_time() - start:.0f} CPU s; {peak_gib():.2f} GiB, the network {alone:.2f}")
+
+
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (landsat, camvid, dinov2)}
+    studies = {study.__name__: study for study in (landsat, camvid, dinov2, megapixel)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("study", choices=studies)
     parser.add_argument("--weights", type=Path, default=Path("build/paper"))

@@ -1,6 +1,8 @@
 """The torch code on a GPU, against the same code on the CPU. Skipped where there is no GPU."""
 
 import copy
+import subprocess
+import sys
 from functools import partial
 
 import numpy as np
@@ -61,6 +63,27 @@ def test_uncertainty_maps_agree_up_to_sampling_error(name, shape, output, rng):
     on_gpu = maps()
     assert np.array_equal(on_gpu.variance, maps().variance)
     assert on_gpu.variance.mean() == pytest.approx(on_cpu.variance.mean(), rel=0.2)
+
+
+def test_work_on_the_cpu_does_not_start_the_gpu():
+    code = """
+import numpy as np, torch, uqlib as uq
+from tests.nets.test_as_people_build_them import use_everything
+use_everything(np.random.default_rng(0))
+uq.fit_warp(uq.rft.simulate(20, (16, 16), fwhm=4, rng=0), steps=2, rng=0)
+assert not torch.cuda.is_initialized()
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_added_factors_and_novelty_are_those_of_the_cpu():
+    network, tiles = nets.pretrained("landsat_unet").double(), uq.datasets.landsat(tile=32).inputs
+    results = []
+    for device in ("cpu", "cuda"):
+        model = nets.add_factors(network.to(device), tiles[1:9], rng=0).predict(tiles[0])
+        maps = nets.fit_novelty(network, tiles[1:9], rng=0)(tiles[:1])
+        results.append(np.r_[model.loadings.ravel(), maps.ravel()])
+    assert np.allclose(*results, atol=1e-5)
 
 
 def test_tensors_on_the_gpu_are_accepted(rng):

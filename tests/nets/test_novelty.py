@@ -79,6 +79,15 @@ def test_named_layers_in_any_dimension(shape, rng):
     assert np.array_equal(again.by_layer(images[:2]), maps)
 
 
+def test_a_stochastic_network_gives_one_map(inputs):
+    plain = nn.Sequential(nets.VariationalConv(3, 8, 3), nn.ReLU(), nn.Conv2d(8, 2, 1))
+    noisy, state = nets.add_dropout(plain, 0.5), torch.get_rng_state()
+    options = {"memory": 50, "rng": 0}
+    first, second = (nets.fit_novelty(one, inputs[1:], **options) for one in (plain, noisy))
+    assert np.array_equal(first(inputs[:1]), second(inputs[:1]))
+    assert torch.equal(state, torch.get_rng_state())
+
+
 def test_no_tensor_grows_with_the_image_times_the_memory(rng):
     class Largest(TorchDispatchMode):
         size = 0

@@ -60,7 +60,7 @@ class FactorNetwork(nn.Module):
         seen = split_at(self.plain, self.layer, image, self.output)
         pixels = _pixels(seen, PIXELS_PER_IMAGE)
         changes, moved = self.gaussian.leading(pixels, self.rank)
-        return seen, changes, (moved, pixels.weights @ laplace.doubt(pixels.p))
+        return seen, changes, (moved, float(pixels.weights @ laplace.doubt(pixels.p)))
 
     def _one(self, image: Tensor) -> LowRankLogits:
         seen, changes, _ = self._directions(image)

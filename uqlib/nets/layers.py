@@ -11,7 +11,8 @@ from torch.nn import functional
 
 from .._checks import as_array, warn
 from .._progress import progress_bar
-from .._torch import as_input, in_mode
+from .._torch import as_input, in_mode, seeded
+from .dropout import MCDropout
 
 WEIGHTED = (nn.modules.conv._ConvNd, nn.Linear)
 Watcher = Callable[[Any, Any], Tensor | None]  # of a layer's input and output
@@ -61,15 +62,23 @@ def name_of(network: nn.Module, layer: str | nn.Module) -> str:
 def run(network: nn.Module, batch: Tensor, watchers: Mapping[str, Watcher]) -> Any:
     """Evaluate the network, showing each named layer's input and output to its watcher.
 
-    A watcher that returns a tensor replaces the output. The network is left as it was found.
+    A watcher that returns a tensor replaces the output. `MCDropout` is off and any other noise has
+    a fixed seed, so that the same batch gives the same result. The network is left as it was.
     """
-    with ExitStack() as hooks, torch.no_grad(), in_mode(network, training=False):
-        for name, watcher in watchers.items():
+    watched = [(network.get_submodule(name), watcher) for name, watcher in watchers.items()]
+    dropouts = (layer for layer in network.modules() if isinstance(layer, MCDropout))
+    with (
+        ExitStack() as hooks,
+        torch.no_grad(),
+        in_mode(network, training=False),
+        seeded(0, batch.device),
+    ):
+        for layer, watcher in [*((layer, lambda given, _: given) for layer in dropouts), *watched]:
 
             def hook(_: nn.Module, given: tuple, output: Any, watcher: Watcher = watcher) -> Any:
                 return watcher(given[0] if given else None, output)
 
-            hooks.enter_context(network.get_submodule(name).register_forward_hook(hook))
+            hooks.enter_context(layer.register_forward_hook(hook))
         return network(batch.clone())  # it may change its input in place
 
 

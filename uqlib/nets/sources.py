@@ -61,7 +61,9 @@ def _one_draw(network: nn.Module, batch: Tensor) -> Tensor:
 def _draws(
     network: nn.Module | Iterable[nn.Module], inputs: Any, n: int | None, progress: bool, rng: Seed
 ) -> Generator[Tensor, None, None]:
-    members = list(network) if isinstance(network, Ensemble | list | tuple) else [network]
+    members: list[Any] = (
+        list(network) if isinstance(network, Ensemble | list | tuple) else [network]
+    )
     for member in members:
         if not isinstance(member, nn.Module):
             raise ValueError(f"network must be a torch.nn.Module, got {type(member).__name__}")
