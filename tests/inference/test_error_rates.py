@@ -39,7 +39,7 @@ def test_two_samples_of_skewed_maps(options, rng):
     pool = gaussian(2000, 8, 5, rng) ** 2
     draws = (pool[rng.choice(2000, (2, 20), replace=False)] for _ in range(TRIALS))
     alarms = [uq.compare_models(*pair, rng=rng, **options, **QUICK).reject for pair in draws]
-    assert_level(alarms, lowest=0.035 if "method" in options else ALPHA)  # the bootstrap approximates
+    assert_level(alarms, lowest=0.035 if "method" in options else ALPHA)  # it is approximate
 
 
 def test_signs_hold_where_a_test_of_the_mean_fails(rng):

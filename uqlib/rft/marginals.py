@@ -20,4 +20,5 @@ def normal_scores(ascending: Array) -> Callable[[Array], Array]:
     # Tied values take the rank nearest the middle, so that ties raise no alarm.
     lowest, highest = ascending.searchsorted(knots) + 1, ascending.searchsorted(knots, "right")
     scores = special.ndtri(np.clip(0.5, lowest / (n + 1), highest / (n + 1)))
-    return partial(np.interp, xp=knots, fp=scores)
+    interpolate: Callable[..., Array] = np.interp
+    return partial(interpolate, xp=knots, fp=scores)

@@ -46,7 +46,7 @@ def plot_maps(
 
 def _outline(ax: Any, region: Array, color: str, tinted: Array | None = None) -> Any:
     """Trace the edges of the region's pixels, and tint them or else the `tinted` ones."""
-    tint = (region if tinted is None else tinted)[..., None] * np.float32(to_rgba(color, 0.3))
+    tint = (region if tinted is None else tinted)[..., None] * np.array(to_rgba(color, 0.3))
     ax.imshow(tint, interpolation="nearest")
     padded, edges = np.pad(region, 1), []
     for row, col in np.argwhere(padded[1:] != padded[:-1]):
