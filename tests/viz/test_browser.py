@@ -14,7 +14,7 @@ from tests.conftest import unavailable
 from tests.lab import settle
 from tests.models import random_model
 from tests.viz.test_explorer import TEXT
-from uqlib.viz.explorer.patches import LEVELS
+from uqlib.viz.explorer.patches import LEVELS, Budget
 from uqlib.viz.pictures import label_picture
 
 expect.set_options(timeout=1000 * jupyter.PATIENCE)
@@ -410,6 +410,18 @@ def test_hovering_a_slider_lights_up_what_it_moves(offline):
     assert reds[1] > 250 and max(reds[0], reds[2]) < 70
     page.locator("[data-trait=z2]").fill("1.5")
     expect(page.locator(".uq-plausibility")).to_have_text(f"{model.plausibility([0, 0, 1.5]):.1%}")
+
+
+def test_a_thinned_page_marks_its_areas_as_estimates(offline, tile, monkeypatch):
+    monkeypatch.setattr("uqlib.viz.explorer.export.EXPORT", Budget(64 * 64, 10**7))
+    with pytest.warns(UserWarning, match="keeps 1 pixel in 2"):
+        page = offline(uq.explore(tile))
+    forest = page.locator(".uq-area").nth(4)
+    expect(forest).to_have_text(f"{np.sum(tile.predict() == 4):,}")
+    page.locator("[data-trait=z1]").fill("2")
+    expect(forest).to_contain_text("≈")
+    exact = np.sum(tile.predict(2 * np.eye(10)[1]) == 4)
+    assert int(forest.inner_text()[1:].replace(",", "")) == pytest.approx(exact, rel=0.02)
 
 
 def test_a_static_display_fits_its_frame_and_takes_the_sites_theme(browser, monkeypatch):

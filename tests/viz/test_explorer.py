@@ -11,7 +11,7 @@ import pytest
 
 import uqlib as uq
 from tests.models import blocks_model, random_model
-from uqlib.viz.explorer import album, export, patches
+from uqlib.viz.explorer import album, patches
 
 TEXT = ["<img src=x onerror=alert(1)></script>", r"_$\broken{$"]
 
@@ -335,12 +335,6 @@ def test_a_static_display_is_the_exported_page(monkeypatch):
     monkeypatch.setenv("UQLIB_STATIC", "1")
     bundle = explorer._repr_mimebundle_()
     assert bundle.pop("text/html").startswith("<iframe") and bundle == {"text/plain": plain}
-
-
-def test_an_export_that_must_be_thinned_says_so(monkeypatch, tmp_path):
-    monkeypatch.setattr(export, "EXPORT", patches.Budget(10, 10**6))
-    with pytest.warns(UserWarning, match="keeps 1 pixel in 2"):
-        uq.explore(random_model((6, 5))).export(tmp_path / "page.html")
 
 
 @pytest.mark.parametrize("shape", [(30,), (6, 5), (3, 6, 5)])

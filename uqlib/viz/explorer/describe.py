@@ -33,7 +33,7 @@ def cards(patches: Patches, region: int | None, axis: int, spacing: list[float])
     own = None if region is None else patches.state.regions[region]
     box = patches.whole if own is None else corners(own.box)
     step = step_for(box, MOST_LOADINGS / (model.n_classes * model.rank))
-    grid = np.ravel_multi_index(np.ix_(*(range(*side, step) for side in box)), patches.shape)
+    grid = patches.picks(box, step)
     mean, loadings = (array[grid] for array in model.flat())
     if own is not None:
         loadings = loadings @ own.turn(model).astype(loadings.dtype)
@@ -102,7 +102,7 @@ def _thumbnail(
     means = sums * cells.prod() / math.prod(shape)
     if image is not None:
         grey = Image.fromarray(image).convert("L").resize(cells[::-1].tolist())
-        image = np.interp(ImageOps.autocontrast(grey, cutoff=2), (0, 255), GROUND)
+        image = np.interp(np.array(ImageOps.autocontrast(grey, cutoff=2)), (0, 255), GROUND)
     # Thin borders fill little of a cell, so the cells that hold most of the flow get full colour.
     totals = np.sort(means.sum(axis=-1), axis=None)
     typical = totals[np.searchsorted(totals.cumsum(), totals.sum() / 4)]

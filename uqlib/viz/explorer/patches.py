@@ -20,7 +20,7 @@ REACH = 4  # of a slider, either way
 LEAST_RADIUS = 6  # at rank 10, one sample in ten thousand has a longer z
 LEVELS = 2**15 - 1  # each pixel's largest |Δμ| or |ΔΓ| is sent as this whole number
 PROBE = 2048  # pixels from which the number of rivals is estimated
-Box = Sequence[Sequence[int]]  # (start, stop) on three axes
+Box = Sequence[tuple[int, int]]  # (start, stop) on three axes
 
 
 class Plan(NamedTuple):
@@ -122,7 +122,8 @@ class Patches:
         they are given up before any pixel is. One more move of any slider stays within the radius.
         """
         rng = np.random.default_rng(0)
-        probe = np.ravel_multi_index([rng.integers(*side, PROBE) for side in box], self.shape)
+        places = [rng.integers(*side, size=PROBE) for side in box]
+        probe = np.asarray(np.ravel_multi_index(places, self.shape))
         near = max(math.ceil(math.hypot(*self.state.values(region), REACH)), LEAST_RADIUS)
         for radius, values in (None, min(budget.values, DETAIL.values)), (near, budget.values):
             values_a_point = self._rivals(probe, region, radius)[3].size / PROBE
@@ -148,7 +149,7 @@ class Patches:
             frequency = state.areas.argsort(kind="stable").argsort().astype(np.uint16)
             rarest = frequency[self._blocks(state.segmentation, box, step)].argmin(axis=-1)
             places = [a + b for a, b in zip(places, np.unravel_index(rarest, steps), strict=True)]
-        return np.ravel_multi_index(places, self.shape)
+        return np.asarray(np.ravel_multi_index(places, self.shape))
 
     def cut(self, plan: Plan, *, thin: bool = True) -> dict[str, Any]:
         """A `PatchData` of explorer.js: one real pixel for each block with sides of the step."""

@@ -303,7 +303,8 @@ class ExplorerState:
 
     def main_factors(self, most: int = 5) -> list[int]:
         """The strongest factors, down to a tenth of the first one's flow."""
-        return strongest(self.flow_norms, most)
+        order = np.argsort(-self.flow_norms, kind="stable")[:most].tolist()
+        return [j for j in order if self.flow_norms[j] > 0.1 * self.flow_norms.max()] or order[:1]
 
     @property
     def plausibility(self) -> float:
@@ -355,11 +356,6 @@ class ExplorerState:
             self.rotations = tuple(dict.fromkeys((*self.rotations, self.rotation)))
             z, clicks = np.array(saved.z, float), dict(saved.clicks)
             self._go_to(Moment(saved.rotation, z, pull, clicks, saved.local, saved.temperature))
-
-
-def strongest(norms: Array, most: int = 5) -> list[int]:
-    order = np.argsort(-norms, kind="stable")[:most].tolist()
-    return [j for j in order if norms[j] > 0.1 * norms.max()] or order[:1]
 
 
 def _bytes(residual: Residual | None) -> int:

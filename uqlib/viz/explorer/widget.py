@@ -24,9 +24,10 @@ from .items import Item, is_path, items_of, stem, worst_first
 from .patches import corners, padded
 from .readout import readout
 from .sliders import Sliders
-from .state import ExplorerState, Pixel, strongest
+from .state import ExplorerState, Pixel
 
 OPACITY = 0.7
+UNFOLDED = 5  # sliders
 WHOLE = -1  # in the menu of regions
 
 
@@ -84,7 +85,7 @@ class Explorer(widgets.VBox):
         self.redo = control(button, "Redo", lambda: self.state.redo(), tooltip="Ctrl+Shift+Z")
         self.reset = control(button, "Reset", self._reset)
         self.sample = control(button, "Random sample", lambda: self.state.sample())
-        heat = {"value": 1, "min": 0.1, "max": 3, "continuous_update": False}
+        heat: dict[str, Any] = {"value": 1, "min": 0.1, "max": 3, "continuous_update": False}
         self.temperature = control(slider, "temperature", self._heat, readout_format=".1f", **heat)
         self.opacity = control(slider, "opacity", None, value=OPACITY, max=1, step=0.05)
         self.axis = control(menu, "axis", lambda _: None, options=range(3))
@@ -413,7 +414,8 @@ class Explorer(widgets.VBox):
             cards = describe.cards(album.patches, region, axis, self.canvas.scene["spacing"])
             factors, words = describe.advice(state, cluster) if cluster and not own else ([], "")
             self.factors.show(cards)
-            self.factors.unfold(factors or strongest(np.array([card.norm for card in cards])))
+            by_flow = sorted(range(len(cards)), key=lambda j: -cards[j].norm)
+            self.factors.unfold(factors or by_flow[:UNFOLDED])
             self.explanation.value, self._cards_key = html.escape(words), key
         revision = self.canvas.values["revision"]
         for factor, value in enumerate(state.values(region).tolist()):
