@@ -61,7 +61,8 @@ def page(
     controls = _range("opacity", "opacity", 0, 1, 0.05)
     if traits["scene"]["ndim"] == 3:
         options = "".join(f"<option>{axis}</option>" for axis in range(3))
-        controls += f'<label class="uq-native uq-menu">axis<select data-trait="axis">{options}</select></label>'
+        menu = f'<select data-trait="axis">{options}</select>'
+        controls += f'<label class="uq-native uq-menu">axis{menu}</label>'
         for axis, side in enumerate(traits["scene"]["shape"]):
             controls += _range("slice", f"slice{axis}", 0, side - 1, 1)
     return string.Template(asset("page.html")).substitute(
