@@ -21,7 +21,7 @@ BY_IMAGE = {
     "clicks": paper_clicks.measure,
     "careless-clicks": partial(paper_clicks.measure, careless=True),
 }
-PARTS = [*BY_IMAGE, "calibration"]
+PARTS = [*BY_IMAGE, "calibration", "speed"]
 
 
 @cache
@@ -67,6 +67,8 @@ def records(part: str, name: str, arguments) -> list[dict]:
 
 
 def run(part: str, arguments) -> None:
+    if part == "speed":
+        return paper_clicks.report_speed()
     names = arguments.data or (DATA[1:] if part == "rotations" else DATA)
     if part == "rotations":
         size = (4 * len(names), 6)

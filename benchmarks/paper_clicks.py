@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 import uqlib as uq
-from benchmarks.common import print_table
+from benchmarks.common import print_table, seconds, simulated_model, street_model
 
 CLICKS = 10
 BRUSH_RADII = {
@@ -98,3 +98,16 @@ def report(name: str, records: list[dict]) -> None:
     print_table(header, rows)
     gains = [np.mean(scores[key][:, -1] - scores[key][:, 0]) for key in ("edit", best)]
     print(f"edits gain {gains[0] / gains[1]:.2f} times what the best brush does\n")
+
+
+def report_speed() -> None:
+    """Random clicks, each for a random class, on simulated models."""
+    rows, rng = [], np.random.default_rng(0)
+    for model in (simulated_model((256, 256), 7), simulated_model((96,) * 3, 3), street_model()):
+        clicks = {
+            tuple(rng.integers(model.shape)): rng.integers(model.n_classes) for _ in range(20)
+        }
+        tasks = partial(model.edit, clicks), partial(edit, model, clicks)
+        times = [*map(seconds, tasks), seconds(model.probabilities, 1)]
+        rows.append(["×".join(map(str, model.mean.shape)), *(f"{1000 * t:.0f} ms" for t in times)])
+    print_table(["Simulated model", "edit, 20 clicks", "with its labels", "probabilities"], rows)

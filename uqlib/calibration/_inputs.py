@@ -12,7 +12,7 @@ from .._checks import Array, Seed, as_finite, warn
 from .._progress import progress_bar
 from ..factors import FactorModel
 from ..factors.model import check_model
-from ..io import as_raster
+from ..io import Raster, as_raster
 
 VOID = -1
 SUM_TOLERANCE = 0.01  # float16 and 8-bit files round this much
@@ -60,6 +60,7 @@ def labelled(
     if isinstance(models, Mapping):
         labels = [labels[name] for name in models] if isinstance(labels, Mapping) else labels
         models = models.values()
+    labels = labels.array if isinstance(labels, Raster) else labels
     if isinstance(labels, str | os.PathLike | Mapping):
         raise ValueError("labels must list one label map, or file, for each model in their order")
     pairs = (

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from .model import FactorModel
 
 MAX_CLICKS = 1000  # the time grows with the cube of their number
-FIRST_RIVALS = 6  # a click's weaker rivals join in only if they would win
-SD_PER_GAP = 0.5
+FIRST_RIVALS, FIRST_LEADS = 6, 400  # a click and in all; weaker rivals join if they would win
+SD_PER_GAP = 0.5  # by a border, t gives the most mistaken lead this standard deviation
 LEAST_GAP, LEAST_LEAD = 0.05, 1e-4  # in `logit_unit`s
 
 
@@ -66,9 +66,8 @@ class Edit:
         """The class with the highest of `logits`, (*S,)."""
         labels = self.model.predict(self.z)
         for pixels in self._touched():
-            labels[pixels] = (logits_at(self.model, pixels, self.z) + self.residual(pixels)).argmax(
-                1
-            )
+            logits = logits_at(self.model, pixels, self.z) + self.residual(pixels)
+            labels[pixels] = logits.argmax(axis=1)
         return labels
 
     def _touched(self) -> list[tuple[Array, ...]]:
@@ -129,7 +128,7 @@ def _condition(
     is_rival = onehot[labels] == 0
     overlap = np.tensordot(heights, heights, ((1, 2), (1, 2)))
     ranks = np.argsort(np.where(is_rival, -logits, np.inf), kind="stable").argsort()
-    watched = is_rival & (ranks < FIRST_RIVALS)
+    watched = is_rival & (ranks < min(FIRST_RIVALS, FIRST_LEADS / len(labels)))
     while True:
         click, rival = np.nonzero(watched)
         contrast = onehot[labels[click]] - onehot[rival]  # a lead is contrast · logits
