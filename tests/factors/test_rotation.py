@@ -213,3 +213,19 @@ def test_stored_rotations_with_similar_names_stay_apart(rng, tmp_path):
     for name, matrix in model.stored_rotations.items():
         state.set_rotation(f"stored {name}")
         assert np.allclose(state.model.loadings, model.loadings @ matrix)
+
+
+def test_a_large_models_figures_lose_only_negligible_flows(monkeypatch):
+    model = random_model((20, 20), 5)
+    exact = uq.rotate(model)
+    monkeypatch.setattr("uqlib.factors.rotation.LARGE", 400)
+    large = uq.rotate(model)
+    assert large.objective == pytest.approx(exact.objective, rel=1e-8)
+    assert 0 < np.abs(large.flow_norms - exact.flow_norms).max() < 400 * 4 * 1e-9
+
+
+def test_float32_loadings_are_turned_to_their_own_precision(rng):
+    exact, matrix = random_model((300, 300), 3, 10), random_turn(10, rng)  # more than one chunk
+    model = uq.FactorModel(np.float32(exact.mean), np.float32(exact.loadings)).rotated(matrix)
+    assert model.loadings.dtype == np.float32
+    assert np.abs(model.loadings - exact.loadings @ matrix).max() < 1e-6

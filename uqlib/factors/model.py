@@ -160,13 +160,15 @@ class FactorModel:
         model, loadings = copy.copy(self), self.flat()[1]
         turned, region = np.zeros(loadings.shape, loadings.dtype), self._region
 
-        def turn(part: slice) -> None:  # in float64, without a float64 copy of it all
-            pixels = part if region is None else region[part]
-            block = loadings[pixels]
-            turned[pixels] = (block.reshape(-1, self.rank) @ matrix).reshape(block.shape)
+        def turn(part: slice) -> None:
+            if region is None:  # straight into place
+                rows, out = (array[part].reshape(-1, self.rank) for array in (loadings, turned))
+                np.matmul(rows, matrix.astype(rows.dtype), out=out)
+            else:
+                turned[region[part]] = loadings[region[part]] @ matrix
 
         count = len(loadings if region is None else region)
-        in_parallel(turn, chunks(count, max(1, 2048 // self.n_classes)))
+        in_parallel(turn, chunks(count, max(1, 2**21 // loadings[0].size)))
         model.loadings = _frozen(turned, self.loadings.shape)
         model.rotation, model.rotation_name = self.rotation @ matrix, name
         return model

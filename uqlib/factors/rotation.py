@@ -1,5 +1,6 @@
 """Rotate the factors so that each moves its own part of the segmentation."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,6 +9,7 @@ import numpy as np
 
 from .._checks import Array, Seed, check_count, choose
 from .._progress import progress_bar
+from ._fast.envelope import FAR
 from ._fast.optimise import DENSE_RANK, Descent, principal_axes, shuffled, tidied
 from ._fast.parallel import in_parallel
 from ._fast.sample import TASK, PixelSampler
@@ -25,6 +27,7 @@ ROTATIONS = (
     "fp-quartimax",
 )
 _ANY_KAPPA = ("crawford-ferguson", "fp-crawford-ferguson")
+LARGE, LARGE_REACH = 2**19, 6.0  # sums over this many pixels leave out the flows below 1e-9
 HEATS = ((16, 30), (4, 60))  # restarts race on 1/16 of the pixels for 30 steps, then on 1/4 for 60
 
 
@@ -90,7 +93,7 @@ def rotate(
         advance()
         sums, norms, drift = _measure(model, best.matrix)
         if not on_flows:
-            sums = sum(power_sums(rows @ best.matrix) for rows in loading_rows(model))
+            sums = np.sum([power_sums(rows @ best.matrix) for rows in loading_rows(model)], axis=0)
         advance()
         order = np.argsort(-norms, kind="stable")
         matrix = (best.matrix * np.where(drift < 0, -1, 1))[:, order]
@@ -185,5 +188,6 @@ def _measure(model: FactorModel, matrix: Array) -> list[Array]:
         drift = np.einsum("i,ij", flows.targets - flows.sources, flows.values)
         return power_sums(flows.rows()[1]), 2 * np.einsum("ij->j", np.abs(flows.values)), drift
 
-    parts = map_flows(work, model, matrix, label="")
+    reach = LARGE_REACH if math.prod(model.shape) >= LARGE else FAR
+    parts = map_flows(work, model, matrix, reach, label="")
     return [np.sum(part, axis=0) for part in zip(*parts, strict=True)]

@@ -56,26 +56,28 @@ def rival_flows(
     where, values, rows = np.empty((3, room), np.int64), np.empty((room, rank)), 0
     rivals, gaps, slopes = np.empty(classes, np.int64), np.empty(classes), np.empty((classes, rank))
     line, gap, slope = np.empty(classes, np.int64), np.zeros(classes), np.zeros(classes)
-    flows, squares = np.empty((classes, rank)), np.empty(classes)
+    flows, squares, difference = np.empty((classes, rank)), np.empty(classes), np.empty(rank)
     for p in pixels:
         winner, count = compare_with_winner(mean, loadings, p, gaps, squares), 0
         for k in range(classes):  # no factor is steeper than ‖ΔΓ‖, which rules most classes out
             if gaps[k] ** 2 < reach**2 * squares[k]:
-                rivals[count], gaps[count], count = k, gaps[k], count + 1
+                rivals[count], count = k, count + 1
+
+        near, count = count, 0
+        for a in range(near):  # keep those that some factor, as turned now, can bring to the top
+            k = rivals[a]
+            lead, steepest = np.float64(mean[p, winner]) - mean[p, k], 0.0
+            for i in range(rank):
+                difference[i] = np.float64(loadings[p, k, i]) - loadings[p, winner, i]
+            for j in range(rank):
+                speed = 0.0 if len(matrix) else difference[j]
+                for i in range(len(matrix)):
+                    speed += difference[i] * matrix[i, j]
+                slopes[count, j], flows[count, j], steepest = speed, 0.0, max(steepest, abs(speed))
+            rivals[count], gaps[count] = k, lead
+            count += lead < reach * steepest
         if count == 0:
             continue
-
-        for a in range(count):
-            for j in range(rank):
-                slopes[a, j] = flows[a, j] = 0.0
-        for i in range(rank):
-            for a in range(count):
-                difference = np.float64(loadings[p, rivals[a], i]) - loadings[p, winner, i]
-                if len(matrix):
-                    for j in range(rank):
-                        slopes[a, j] += difference * matrix[i, j]
-                else:
-                    slopes[a, i] = difference
 
         for j in range(rank):
             for side in (1.0, -1.0):

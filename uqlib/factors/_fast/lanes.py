@@ -28,6 +28,8 @@ from .parallel import helper
 LANES = 16
 _FLOATS, _INDICES = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
 
+_instruction: Callable[..., Any] = intrinsic  # callers leave out the first argument
+
 
 class _Lanes(types.Type):
     def can_convert_from(self, context: Any, other: Any) -> Any:  # a number fills every lane
@@ -67,13 +69,13 @@ _define(operator.eq, flags, lambda builder, a, b: builder.fcmp_ordered("==", a, 
 _define(max, lanes, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
 
-@intrinsic
+@_instruction
 def where(typing: Any, condition: Any, a: Any, b: Any) -> Any:
     """`a` in the lanes where `condition` holds, and `b` in the others."""
     return lanes(flags, lanes, lanes), lambda context, builder, _, values: builder.select(*values)
 
 
-@intrinsic
+@_instruction
 def as_lanes(typing: Any, array: Any) -> Any:
     """View a C-contiguous float32 array (..., LANES) as an array (...) of lanes."""
     view = types.Array(lanes, array.ndim - 1, "C", aligned=False)

@@ -20,10 +20,11 @@ from ..._progress import progress_bar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
 
-def kernel(function: Callable[..., Any], **options: Any) -> Any:
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
+def kernel(function: Callable[..., Any], *, nogil: bool = True) -> Any:
+    options: dict[str, Any] = {"nogil": nogil, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # neither the install nor the home folder is writable
@@ -42,7 +43,7 @@ def helper(function: Callable[..., Any]) -> Any:
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:  # by process, as threads do not survive a fork
-    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, "uqlib")  # type: ignore[attr-defined]
+    return ThreadPoolExecutor(THREADS, "uqlib")
 
 
 def in_parallel(
@@ -54,6 +55,9 @@ def in_parallel(
     """
     if len(items) == 1:
         return [work(items[0])]
+    if 1 < len(items) <= THREADS:  # this thread takes one, which saves waking another and itself
+        others = [_pool(os.getpid()).submit(work, item) for item in items[1:]]
+        return [work(items[0]), *(other.result() for other in others)]
     results = []
     with progress_bar(len(items), label, bool(label)) as advance:
         for result in _pool(os.getpid()).map(work, items):

@@ -124,8 +124,8 @@ class PixelSampler:
             return _as_rows(np.sort(gaps) / unit), _as_rows(lines / unit[..., None])
 
         parts = map(pack_blocks, np.unique(counts))
-        gaps, lines = zip(*parts, strict=True)
-        gaps, differences = np.concatenate(gaps), aligned_zeros(counts.sum(), lines[0].shape[1])
+        gap_rows, lines = zip(*parts, strict=True)
+        gaps, differences = np.concatenate(gap_rows), aligned_zeros(counts.sum(), lines[0].shape[1])
         np.concatenate(lines, out=differences)
         return ContestedPixels(np.r_[0, counts.cumsum()], weights, gaps, differences)
 
