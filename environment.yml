@@ -6,7 +6,6 @@ dependencies:
   - python=3.11
   - anywidget>=0.9.13
   - imagecodecs>=2024.6.1
-  - ipyevents>=2.0.2
   - ipywidgets>=8.1,<9
   - joblib>=1.4
   - jupyterlab>=4.2,<5

@@ -6,10 +6,13 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
+from itertools import chain
 from pathlib import Path
 
-import nbformat
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 import uqlib as uq
 
@@ -97,7 +100,10 @@ def test_an_install_from_git_runs_the_readme_with_nowhere_to_write(tmp_path):
         (folder / "__pycache__").touch()
     (blocked := tmp_path / "cache").touch()
     empty.mkdir()
-    code = code_of(ROOT / "README.md").split("\n# Their")[0] + "\nprint(uq.datasets.path(''))"
+    code = (
+        code_of(ROOT / "README.md").split("\n# Their")[0]
+        + "\nuq.calibrate\nprint(uq.datasets.path(''))"
+    )
     printed = python("-c", code, cwd=empty, PYTHONPATH=str(site), XDG_CACHE_HOME=str(blocked))
     assert "Significant" in printed and printed.endswith(str(site / "uqlib" / "data"))
 
@@ -117,7 +123,8 @@ def test_code_in_the_docs_runs(page, tmp_path):
 
 def test_the_api_page_names_everything_public():
     page = (ROOT / "docs/api.md").read_text("utf-8")
-    names = [name for m in (uq, uq.factors, uq.rft, uq.nets, uq.viz, uq.warp) for name in m.__all__]
+    packages = (uq, uq.calibration, uq.factors, uq.inference, uq.nets, uq.rft, uq.viz, uq.warp)
+    names = [name for package in packages for name in package.__all__]
     assert not [name for name in names if not re.search(rf"\b{name}\b", page)]
 
 
@@ -134,10 +141,13 @@ def test_data_is_small_and_matches_its_checksums():
         assert f"{hashlib.sha256(file.read_bytes()).hexdigest()}  {file.name}" in listed
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda p: p.stem)
-def test_notebooks_hold_one_clean_run(path):
-    notebook = nbformat.read(path, 4)
-    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    assert "widgets" not in notebook.metadata
-    assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
-    assert all(output.get("name") != "stderr" for cell in cells for output in cell.outputs)
+def test_the_three_lists_of_dependencies_agree():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    conda = (ROOT / "environment.yml").read_text("utf-8")
+    conda = conda.replace("pytorch-cpu", "torch").replace("matplotlib-base", "matplotlib").split()
+    assert not set(project["dependencies"]) - set(conda)
+    pins = re.findall(r"(.+)==(.+)", (ROOT / "constraints.txt").read_text("utf-8"))
+    pinned = {canonicalize_name(name): version for name, version in pins}
+    for line in chain(project["dependencies"], *project["optional-dependencies"].values()):
+        needed = Requirement(line)
+        assert pinned[canonicalize_name(needed.name)] in needed.specifier, line

@@ -21,7 +21,7 @@ ROTATION_NAMES = {
     9: "quartimax",
     10: "fp-quartimax",
 }
-ALLOWED = NUMPY | {
+ALLOWED: dict[str, Any] = NUMPY | {
     "factormodel.Rotations": int,
     "torch.Size": tuple,
     "collections.OrderedDict": dict,

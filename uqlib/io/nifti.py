@@ -83,7 +83,7 @@ def write(file: IO[bytes], contents: Contents, space: Raster) -> None:
         elif frame.sform_code or frame.qform_code:
             header.set_sform(affine, frame.sform_code)
             header.set_qform(affine, frame.qform_code)
-    image = nibabel.Nifti1Image(array, None, header)
+    image: Any = nibabel.Nifti1Image(array, None, header)
     image.header["pixdim"] = header["pixdim"]  # nibabel resets a single slice's thickness
     image.to_stream(file)
 
