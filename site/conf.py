@@ -19,6 +19,7 @@ html_static_path = ["static"]
 html_css_files = ["book.css"]
 html_js_files = [("live.js", {"defer": "defer"})]
 html_math_renderer = "mathml"
+html_show_search_summary = False  # a browser will not fetch excerpts from local files
 html_copy_source = html_show_copyright = False
 
 default_role = "code"

@@ -16,7 +16,8 @@ ANY_ARRAY = "~numpy.ndarray[~typing.Any, ~typing.Any]"
 
 def public(module) -> dict[str, object]:
     """A module's public functions and classes."""
-    own = [n for n, thing in vars(module).items() if inspect.getmodule(thing) is module]
+    homes = {name: getattr(thing, "__module__", "") for name, thing in vars(module).items()}
+    own = [name for name, home in homes.items() if home.startswith(module.__name__)]
     names = getattr(module, "__all__", [name for name in own if not name.startswith("_")])
     return {name: getattr(module, name) for name in names if callable(getattr(module, name))}
 

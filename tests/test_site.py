@@ -76,7 +76,8 @@ def test_the_reference_has_every_public_function_with_all_its_arguments(pages):
         for term in terms
     }
     for module in (uq, uq.factors, uq.calibration, uq.rft, uq.nets, uq.viz, uq.warp, uq.io):
-        for name in module.__all__:
+        names = [name for name in vars(module) if not name.startswith("_")]
+        for name in getattr(module, "__all__", names):
             if inspect.isfunction(function := getattr(module, name)):
                 assert (name, *inspect.signature(function).parameters) in shown
 
