@@ -1,5 +1,7 @@
 """False alarms on small simulated maps. A rate must lie inside a band: too low fails as well."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -89,6 +91,16 @@ def test_defaults_beat_bonferroni_on_smooth_fields(rng):
     for test, name, result in error_rates.trial_results(pool, 80, rng, planted=True, only=only):
         found.setdefault(test, [0, 0])[name == "bonferroni"] += result.reject
     assert len(found) == 5 and all(ours > theirs for ours, theirs in found.values())
+
+
+def test_the_published_table_is_whole_and_its_defaults_hold():
+    table = pd.read_csv(Path(__file__).parents[2] / "docs/error_rates.csv")
+    methods = [(test, name) for test, names in error_rates.METHODS.items() for name in names]
+    assert table[["test", "method"]].to_numpy().tolist() == list(map(list, methods)) * 18
+    failing = table[table["too_high_at_5"] | table["too_high_at_1"]]
+    ours = failing["method"].isin(["rank", "rank, clusters", "scan", "permutation"])
+    one_map = (failing["test"] == "significant_regions") & failing["method"].isin(["rft", "warp"])
+    assert failing[ours | one_map].empty and "top-5%" in set(failing["method"])
 
 
 def test_the_command_writes_the_table_and_both_figures(tmp_path, monkeypatch):

@@ -123,8 +123,8 @@ def significant_regions(
     """Where does `observed` (*S,) stand out from `reference` (N, *S), maps of trusted inputs?
 
     Null: the map and the references are exchangeable. N must be at least 1/α − 1. With
-    `aligned` a pixel is compared with the same pixel of the references (faces, brains);
-    without, with all their pixels (streets, land). Maps and mask may be arrays or paths.
+    `aligned` a pixel is compared with the same pixel of the references (faces, a car's camera);
+    without, with all their pixels (tiles of land). Maps and mask may be arrays or paths.
 
     "rank" ranks the map's largest z-score among the references' own, and is exact for any N.
     "rft" makes the values Gaussian and applies the kinematic formula; "warp" does so after a
