@@ -118,8 +118,9 @@ def _judge(table: "DataFrame", alpha: float, p_values: Array, singly: bool) -> R
     holds = bool(low <= alpha and not table["too_many"].any())
 
     words = [
-        f"{'No clear excess of' if holds else 'Too many'} false alarms at level {alpha:g}: {alarms:,} of "
-        f"{count:,} clean maps were marked, {rate:.0%} (95% interval {low:.0%} to {high:.0%})."
+        f"{'No clear excess of' if holds else 'Too many'} false alarms at level {alpha:g}: "
+        f"{alarms:,} of {count:,} clean maps were marked, {rate:.0%} "
+        f"(95% interval {low:.0%} to {high:.0%})."
     ]
     if singly:
         words.append("Single maps were left out, which checks the method and not the references.")
