@@ -247,7 +247,9 @@ explorer
 def test_a_thin_pole_and_its_outline_can_be_found_in_a_large_image(lab):
     lab.show(START + POLE)
     page, middle = lab.page, (360, 1203)
-    assert page.locator(".uq-stage").bounding_box()["width"] > 600
+    body, side = (page.locator(part).bounding_box() for part in (".uq-body", ".uq-side"))
+    painted = canvas(page)[..., 3].any(axis=0).sum()
+    assert painted > body["width"] - side["width"] - 20  # all that the sliders leave
     for pixel in middle, (700, 401):  # the second is one pixel wide
         x, y = on_stage(page, pixel).astype(int)
         assert (canvas(page)[y, x - 2 : x + 3, 0] == 255).any()
