@@ -146,6 +146,14 @@ def test_clicks_undo_and_names_that_stay_text(tmp_path):
     assert explorer.canvas.marks["clicks"] == [{"pixel": [0, 6, 1], "label": 1, "holds": True}]
 
 
+@pytest.mark.parametrize("bands", [(), (1,), (2,), (3,), (4,)])
+@pytest.mark.parametrize("dtype", ["u1", "i2"])
+def test_the_image_is_shown_as_in_figures(bands, dtype, rng):
+    image = rng.integers(0, 200, (6, 5, *bands)).astype(dtype)
+    sent = uq.explore(random_model(image=image), rotation="as given").canvas.scene["overview"]
+    assert sent["arrays"]["image"] == uq.viz.image_picture(image, (6, 5)).tobytes()
+
+
 def test_hovering_gives_the_expected_softmax():
     explorer = uq.explore(model := random_model())
     about, wanted = request(explorer, "pixel", pixel=[0, 2, 3]), model.probabilities()[2, 3]
@@ -210,6 +218,7 @@ def test_ranges_say_what_they_are_and_follow_later_if_slow(monkeypatch, tmp_path
     calibration = uq.calibrate([model] * 9, model.sample(9, rng=0), level=0.8)
     calibration.save(tmp_path / "calibration.npz")
     monkeypatch.setattr(album, "QUICK", 0)
+    monkeypatch.setattr(album, "HEAD_START", 0)
     go, area_range = threading.Event(), type(calibration).area_range
     monkeypatch.setattr(type(calibration), "area_range", lambda *a: go.wait(60) and area_range(*a))
     explorer = uq.explore(model, calibration=tmp_path / "calibration.npz")

@@ -12,6 +12,7 @@ from .ranges import own_ranges
 from .state import ExplorerState
 
 QUICK = 2_000_000  # loadings; the ranges of a larger model follow its first picture
+HEAD_START = 2  # seconds for which that picture has the processor to itself
 
 
 class Album:
@@ -74,6 +75,8 @@ class Album:
         snapshot._states = {self.index: self.state}
 
         def work() -> None:
+            if stop.wait(HEAD_START):
+                return
             try:
                 snapshot.find_ranges(stop)
                 error = None

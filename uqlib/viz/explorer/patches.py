@@ -68,9 +68,12 @@ class Patches:
     def image(self) -> Array | None:
         """The image as RGB, (P, 3)."""
         image, shape = self.state.given.image, self.state.given.shape
-        if image is not None and (image.dtype != np.uint8 or image.shape != (*shape, 3)):
+        if image is None:
+            return None
+        if image.dtype != np.uint8 or image.max() <= 1:  # 8-bit pictures need no stretching
             image = image_picture(image, shape)
-        return None if image is None else image.reshape(-1, 3)
+        bands = image.reshape(math.prod(shape), -1)
+        return bands[:, :3] if bands.shape[1] >= 3 else bands[:, [0, 0, 0]]
 
     def reach(self, region: int | None) -> Array:
         return np.maximum(np.abs(self.state.values(region)), REACH)
