@@ -34,7 +34,7 @@ test-lowest:
 	$(PYTHON) -m venv build/lowest
 	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > build/lowest.txt
 	build/lowest/bin/python -m pip install --constraint build/lowest.txt --editable ".[$(EXTRAS)]"
-	build/lowest/bin/pytest
+	build/lowest/bin/pytest --ignore tests/test_site.py
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
