@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import partial
+from timeit import timeit
 
 import numpy as np
 from scipy import ndimage
@@ -102,12 +103,13 @@ def report(name: str, records: list[dict]) -> None:
 
 def report_speed() -> None:
     """Random clicks, each for a random class, on simulated models."""
+    simulated_model((8, 8), 3).probabilities()  # pays for its imports
     rows, rng = [], np.random.default_rng(0)
     for model in (simulated_model((256, 256), 7), simulated_model((96,) * 3, 3), street_model()):
         clicks = {
             tuple(rng.integers(model.shape)): rng.integers(model.n_classes) for _ in range(20)
         }
         tasks = partial(model.edit, clicks), partial(edit, model, clicks)
-        times = [*map(seconds, tasks), seconds(model.probabilities, 1)]
+        times = [*(seconds(task, 3) for task in tasks), timeit(model.probabilities, number=1)]
         rows.append(["×".join(map(str, model.mean.shape)), *(f"{1000 * t:.0f} ms" for t in times)])
     print_table(["Simulated model", "edit, 20 clicks", "with its labels", "probabilities"], rows)

@@ -7,6 +7,7 @@ from benchmarks.common import print_table
 from uqlib.factors import ROTATIONS, FactorScores, generalized_energy_distance
 
 TAUS = np.linspace(0.01, 0.5, 50)
+KEPT = ("norms", "total", "sparsity", "cosines")
 
 
 def measure(name: str, model, truth, index: int) -> dict:
@@ -14,7 +15,8 @@ def measure(name: str, model, truth, index: int) -> dict:
     record = {}
     for rotation in ROTATIONS:
         rotated = uq.rotate(model, rotation, progress=False).model
-        record[rotation] = vars(uq.factors.score_factors(rotated, total=total))
+        scores = uq.factors.score_factors(rotated, total=total)
+        record[rotation] = {key: getattr(scores, key) for key in KEPT}
     if model.n_classes > 2:
         known = truth < model.n_classes
         return record | {"correct": (model.predict() == truth)[known].sum(), "known": known.sum()}

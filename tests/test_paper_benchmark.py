@@ -47,10 +47,11 @@ def test_the_benchmarks_shortcut_measures_what_a_calibration_gives(rng):
     assert label_sets == pytest.approx([held.mean(), sets.sum(axis=-1).mean()])
 
 
-def test_a_part_runs_alone_and_resumes(tmp_path, capsys, monkeypatch):
-    argv = ["--parts", "clicks", "--data", "landsat", "--every", "12", "--jobs", "1"]
+@pytest.mark.parametrize("part, row", [("clicks", "| edit | 0."), ("rotations", "| sparsity | ")])
+def test_a_part_runs_alone_and_resumes(part, row, tmp_path, capsys, monkeypatch):
+    argv = ["--parts", part, "--data", "landsat", "--every", "12", "--jobs", "1"]
     paper.main([*argv, "--output", str(tmp_path)])
     first = capsys.readouterr().out
-    monkeypatch.setitem(paper.BY_IMAGE, "clicks", None)
+    monkeypatch.setitem(paper.BY_IMAGE, part, None)
     paper.main([*argv, "--output", str(tmp_path)])
-    assert "| edit | 0." in first and capsys.readouterr().out == first
+    assert row in first and capsys.readouterr().out == first
