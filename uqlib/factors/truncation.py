@@ -1,7 +1,7 @@
 """The mean of a Gaussian whose coordinates are all known to be positive."""
 
 import numpy as np
-from scipy import linalg, special
+from scipy import special
 
 from .._checks import Array
 from .._progress import progress_bar
@@ -45,8 +45,9 @@ def pull(mean: Array, covariance: Array) -> Array:
             evidence += step * (wanted - evidence)
 
             root = np.sqrt(precision.clip(0))
-            lower = linalg.cholesky(np.eye(len(mean)) + root[:, None] * covariance * root, True)
-            seen = linalg.solve_triangular(lower, np.diag(root), lower=True)
+            # NumPy's solvers alone: SciPy has its own BLAS threads, and the two sets would fight.
+            lower = np.linalg.cholesky(np.eye(len(mean)) + root[:, None] * covariance * root)
+            seen = np.linalg.inv(lower) * root
             explained = seen @ covariance
             alpha = evidence - seen.T @ (explained @ evidence)
             shift = covariance @ alpha
