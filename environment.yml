@@ -5,7 +5,7 @@ channels:
 dependencies:
   - python=3.11
   - anywidget>=0.9.13
-  - imagecodecs>=2024.6.1
+  - imagecodecs>=2026.3.6
   - ipywidgets>=8.1,<9
   - joblib>=1.4
   - jupyterlab>=4.2,<5
@@ -20,7 +20,7 @@ dependencies:
   - pytorch-cpu>=2.6
   - scipy>=1.16
   - setuptools>=77
-  - tifffile>=2024.8.10
+  - tifffile>=2026.3.3
   - torchdiffeq>=0.2.2
   - tqdm>=4.66
   - pip
