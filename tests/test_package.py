@@ -1,6 +1,8 @@
 """uqlib as a stranger gets it: imports, threads, the wheel, the data and the docs."""
 
 import hashlib
+import importlib
+import inspect
 import os
 import re
 import shutil
@@ -37,7 +39,9 @@ def test_the_numerical_packages_load_neither_torch_nor_matplotlib():
 
 
 WORK = """
-import hashlib, numba, numpy as np, uqlib as uq
+import hashlib
+import importlib
+import inspect, numba, numpy as np, uqlib as uq
 from tests.models import random_model
 model, maps = random_model((100, 100)), uq.rft.simulate(40, (64, 64), fwhm=5, rng=0)
 results = [uq.flow_probabilities(model), uq.full_flow_probabilities(model), uq.rotate(model).matrix,
@@ -151,3 +155,12 @@ def test_the_three_lists_of_dependencies_agree():
     for line in chain(project["dependencies"], *project["optional-dependencies"].values()):
         needed = Requirement(line)
         assert pinned[canonicalize_name(needed.name)] in needed.specifier, line
+
+
+def test_commands_in_the_docs_exist():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    text = "\n".join(page.read_text("utf-8") for page in pages)
+    for module in set(re.findall(r"python -m (benchmarks\.\w+)", text)):
+        assert "__main__" in inspect.getsource(importlib.import_module(module))
+    for target in set(re.findall(r"(?:`|^)make ([a-z-]+)", text, re.MULTILINE)):
+        subprocess.run(["make", "-n", target], cwd=ROOT, check=True, capture_output=True)

@@ -79,7 +79,7 @@ def fit_warp(
             step = _isotropy(velocity, points, fields, mask, spacing, progress)
         else:
             step = _wasserstein(
-                velocity, points, fields, target, mask, spacing, generator, progress
+                velocity, points, fields, target, mask, spacing, rng=generator, progress=progress
             )
         momentum = 0.9 if loss == "isotropy" else 0.5
         optimiser = AdamW(velocity.parameters(), rate, betas=(momentum, 0.99), weight_decay=0)
@@ -158,6 +158,7 @@ def _wasserstein(
     target: Any,
     mask: Array,
     spacing: Array,
+    *,
     rng: np.random.Generator,
     progress: bool,
 ) -> Step:
