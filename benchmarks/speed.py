@@ -50,7 +50,7 @@ street = cache(street_model)
 RACES = {  # the work, its models, the function, and how often it is timed
     "landsat": ("Landsat tiles", lambda: uq.datasets.landsat_predictions(tile=64), "rotate", 3),
     "lidc": ("lidc", lambda: [reference("lidc")], "rotate", 21),
-    "landcover": ("landcover", lambda: [reference("landcover")], "rotate", 5),
+    "landcover": ("landcover", lambda: [reference("landcover")], "rotate", 21),
     "street": ("Simulated street", lambda: [street()], "rotate", 3),
     "rank": ("Simulated, rank 100", lambda: [simulated_model((128, 128), 4, 100)], "rotate", 1),
     "classes": ("Simulated, 150 classes", lambda: [simulated_model((128, 128), 150)], "rotate", 1),

@@ -161,9 +161,9 @@ class FactorModel:
         turned, region = np.zeros(loadings.shape, loadings.dtype), self._region
 
         def turn(part: slice) -> None:
+            # One small product a pixel: for a large one, BLAS would start threads beside ours.
             if region is None:  # straight into place
-                rows, out = (array[part].reshape(-1, self.rank) for array in (loadings, turned))
-                np.matmul(rows, matrix.astype(rows.dtype), out=out)
+                np.matmul(loadings[part], matrix.astype(loadings.dtype), out=turned[part])
             else:
                 turned[region[part]] = loadings[region[part]] @ matrix
 

@@ -28,7 +28,7 @@ ROTATIONS = (
 )
 _ANY_KAPPA = ("crawford-ferguson", "fp-crawford-ferguson")
 LARGE, LARGE_REACH = 2**19, 6.0  # sums over this many pixels leave out the flows below 1e-9
-HEATS = ((16, 30), (4, 60))  # restarts race on 1/16 of the pixels for 30 steps, then on 1/4 for 60
+HEATS = ((16, 20), (4, 30))  # restarts race on 1/16 of the pixels for 20 steps, then on 1/4 for 30
 
 
 @dataclass(frozen=True)

@@ -62,31 +62,36 @@ class Descent:
         self.curvature: _Dense | _Limited | None = None
 
     def run(self, objective: Objective, max_iter: int, tolerance: float) -> "Descent":
-        """Descend until the last few steps gain less than the fraction `tolerance`."""
+        """Descend until the last few steps gain less than the fraction `tolerance`.
+
+        The flows' q has kinks, so the curvature often promises too much. A step is therefore at
+        most twice as long as the last good one, and one that fails still teaches the curvature.
+        """
         self.value, gradient = objective(self.matrix)
         slope, values = by_angles(self.matrix, gradient, self.value), [self.value]
         self.converged = True
         if self.value <= 0 or not slope.any():
             return self
         curvature = self.curvature = self.curvature or self._first_guess(slope)
-        for _ in range(max_iter):
+        radius = LONGEST_STEP
+        while len(values) <= max_iter:
             step = curvature.direction(slope)
-            length = _shorten(step, LONGEST_STEP)
-            while True:
-                trial = turned(self.matrix, step)
-                value, gradient = objective(trial)
-                if value < self.value:
-                    break
-                if not -dot(slope, step) > 1e-3 * max(tolerance, 1e-12):
-                    return self  # no shorter step could gain anything that matters
-                length = _shorten(step, 0.3 * length)
-            self.matrix, self.value, self.n_iter = trial, value, self.n_iter + 1
-            values.append(value)
-            stalled = len(values) > PATIENCE and values[-1 - PATIENCE] <= value * (1 + tolerance)
-            if stalled or value <= 1e-14 * values[0]:
-                return self
-            slope, before = by_angles(trial, gradient, value), slope
-            curvature.learn(step, slope - before)
+            length = _shorten(step, radius)
+            trial = turned(self.matrix, step)
+            value, gradient = objective(trial)
+            new_slope = by_angles(trial, gradient, value)
+            curvature.learn(step, new_slope - slope)
+            if value < self.value:
+                self.matrix, self.value, slope = trial, value, new_slope
+                self.n_iter, radius = self.n_iter + 1, min(2 * length, LONGEST_STEP)
+                values.append(value)
+                earlier = values[-1 - PATIENCE] if len(values) > PATIENCE else math.inf
+                if earlier <= value * (1 + tolerance) or value <= 1e-14 * values[0]:
+                    return self
+            elif -dot(slope, step) > 1e-3 * max(tolerance, 1e-12):
+                radius = length / 2
+            else:
+                return self  # no shorter step could gain anything that matters
         self.converged = False
         return self
 

@@ -47,7 +47,8 @@ class ContestedPixels:
         weights = self.weights.repeat(np.diff(self.starts), axis=0)
         lines *= np.sqrt(weights * _chances(self.gaps / norms)) / norms
         lines = lines.reshape(len(lines), -1)
-        return tidied(lines @ lines.T)
+        # Not by BLAS, whose threads would go on spinning and take a core from the search.
+        return tidied(np.einsum("ik,jk->ij", lines, lines))
 
     def objective(self, kappa: float, *, threads: bool = True) -> Objective:
         """O ↦ q(F(ΓO)) over these pixels."""
