@@ -75,7 +75,9 @@ def landsat(options):
     training, inputs = training.inputs, tiles.inputs
     if options.choose:
         training, inputs = training[: -len(inputs)], training[-len(inputs) :]
-    novelty = nets.fit_novelty(network, training, window=options.window, rng=0)
+    novelty = nets.fit_novelty(
+        network, training, window=options.window, surround=options.surround, rng=0
+    )
     with_dropout = nets.add_dropout(network, 0.1)
 
     def maps_of(images):
@@ -116,7 +118,9 @@ def drives(choose):
 def streets(network, options, other_maps=lambda images: {}):
     rng = np.random.default_rng(0)
     training = paper_data.camvid("train")[0][::6]
-    novelty = nets.fit_novelty(network, training, window=options.window, rng=0)
+    novelty = nets.fit_novelty(
+        network, training, window=options.window, surround=options.surround, rng=0
+    )
     paste = corruptions.foreign_object("choose" if options.choose else "test")
     clean, pasted, regions, parts = {}, {}, {}, {}
     for drive, (inputs, labels) in drives(options.choose).items():
@@ -201,5 +205,6 @@ if __name__ == "__main__":
     parser.add_argument("--weights", type=Path, default=Path("build/paper"))
     parser.add_argument("--choose", action="store_true")
     parser.add_argument("--window", type=int)
+    parser.add_argument("--surround", type=float, default=0.5)
     arguments = parser.parse_args()
     studies[arguments.study](arguments)

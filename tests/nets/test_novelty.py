@@ -56,6 +56,20 @@ def test_the_hidden_layers_of_any_network_place_a_strange_patch(name, inputs):
         assert 7 <= row < 21 and 21 <= col < 35
 
 
+def test_the_window_and_its_surround_by_hand(inputs):
+    def mapped(**options):
+        fit = nets.fit_novelty(nn.Identity(), inputs[1:], layer="input", rng=0, **options)
+        return fit(inputs[:1])[0]
+
+    scores = mapped(window=1, surround=0)
+    near, around = scores[12:17, 18:23].mean(), scores[9:20, 15:26].mean()
+    assert mapped(window=5)[14, 20] == pytest.approx(near - around / 2, abs=1e-6)
+    assert mapped(window=5, surround=1)[14, 20] == pytest.approx(near - around, abs=1e-6)
+    for wrong in (-0.1, 2, np.nan):
+        with pytest.raises(ValueError, match="surround must be"):
+            mapped(surround=wrong)
+
+
 def test_tokens_and_channel_last_features_go_back_on_their_grid():
     images, grid = torch.empty(2, 3, 42, 70), torch.randn(2, 16, 3, 5)
     vit, unknown = nn.Conv2d(3, 16, 14, 14), nn.Identity()

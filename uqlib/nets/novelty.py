@@ -32,9 +32,11 @@ IMAGE = Source("", "input")
 class Novelty:
     """The result of `fit_novelty`: call it on inputs. `sources` says where it reads features."""
 
-    def __init__(self, network: nn.Module, memories: dict[Source, Memory], window: int) -> None:
-        self.network, self.sources, self.window = network, tuple(memories), window
-        self._memories = memories
+    def __init__(
+        self, network: nn.Module, memories: dict[Source, Memory], window: int, surround: float
+    ) -> None:
+        self.network, self.sources, self._memories = network, tuple(memories), memories
+        self.window, self.surround = window, surround
 
     def __repr__(self) -> str:
         names = (f"{side} of {layer or 'the network'}" for layer, side in self.sources)
@@ -63,7 +65,11 @@ class Novelty:
         for batch in batches(self.network, inputs, "novelty", progress):
             grids = _visit(self.network, batch, self.sources, score)
             maps = torch.cat([resize(grid, batch.shape[2:]) for grid in grids], dim=1).numpy()
-            yield ndimage.uniform_filter(maps, self.window, axes=range(2, maps.ndim))
+            near, around = (
+                ndimage.uniform_filter(maps, width, axes=range(2, maps.ndim))
+                for width in (self.window, 2 * self.window + 1)
+            )
+            yield near - self.surround * around
 
 
 def _visit(
@@ -118,6 +124,7 @@ def fit_novelty(
     layer: str | nn.Module | Sequence[str | nn.Module] | None = None,
     memory: int = 2000,
     window: int | None = None,
+    surround: float = 0.5,
     progress: bool = True,
     rng: Seed = None,
 ) -> Novelty:
@@ -134,6 +141,10 @@ def fit_novelty(
     of pixels, and is about 0 on familiar images. The window is best a little smaller than what
     you look for; by default it is 1.5·√(shortest side), so 9 for 32×32 and 17 for 120×160.
 
+    From that we take `surround` times the mean over 2·window + 1 pixels, so that a compact object
+    stands out from clutter that is mildly strange all over. To look for a faint change of the
+    whole image, pass `surround=0`.
+
     By default the layers are the image itself and the first, middle and last hidden features.
     `layer` names one or several modules whose outputs to use instead, with "input" for the image.
     They may be channel-first, channel-last or tokens. Pixels are scored in chunks while the
@@ -143,6 +154,8 @@ def fit_novelty(
     Neither those nor the tested image may be among `inputs`, which look more familiar than any
     new image can.
     """
+    if not 0 <= surround <= 1:
+        raise ValueError(f"surround must be between 0 and 1, got {surround!r}")
     generator = np.random.default_rng(rng)
     wanted = _SAMPLED_PER_KEPT * check_count(memory, "memory", GROUPS)
 
@@ -161,4 +174,4 @@ def fit_novelty(
         memories[source] = Memory(torch.cat(parts), memory, generator, directions=source != IMAGE)
     if window is None:
         window = 2 * int(_WINDOW_PER_ROOT * math.sqrt(min(batch.shape[2:])) / 2) + 1
-    return Novelty(network, memories, check_count(window, "window"))
+    return Novelty(network, memories, check_count(window, "window"), surround)
