@@ -10,7 +10,7 @@ null is that the map is one more from the references' source. References never c
 tested image's own row of tiles or stretch of road, so the level is not true by construction.
 Damage counts as found only if the marked region touches it.
 
-`--choose` runs on the data that chose the defaults of `fit_novelty`, which the study never uses:
+`--choose` runs on data for choosing the defaults of `fit_novelty`, which the study never tests:
 Landsat's training area and CamVid's validation frames.
 """
 
