@@ -1,7 +1,7 @@
 """Retrain shipped networks: `python data/train.py landsat_ssn`, or no name for all of them.
 
-`depth_unet` needs `data/middlebury.npz` under UQLIB_REFERENCE. `python -m benchmarks.quality`
-then measures each network on held-out data.
+`depth_unet` needs `data/middlebury.npz` under UQLIB_REFERENCE.
+`python -m benchmarks.networks.quality` then measures each network on held-out data.
 """
 
 import os

@@ -16,13 +16,15 @@ MAY_USE = {
     "explain": {"factors", "inference"},
     "datasets": {"io", "factors", "rft"},
     "nets": {"io", "factors", "datasets"},
-    "viz": {"io", "factors", "calibration", "rft", "warp", "inference", "explain", "loading"},
+    "viz": {"io", "factors", "calibration", "rft", "warp", "inference"},
+    "explorer": {"io", "factors", "calibration", "inference", "explain", "loading", "viz"},
     "loading": {"io", "factors", "calibration", "warp"},
 }
 # Released calls that lead upward; each imports only when it is called.
 UPWARD = {
     ("uqlib/inference/result.py", "viz"),  # result.plot()
     ("uqlib/io/__init__.py", "loading"),  # io.load, another name for uq.load
+    ("uqlib/viz/__init__.py", "explorer"),  # uq.viz.Explorer
     ("uqlib/datasets.py", "nets"),  # the shipped networks' predictions
 }
 

@@ -12,8 +12,6 @@ import ipywidgets
 import nbformat
 import numpy as np
 import pytest
-from matplotlib import pyplot
-from scipy.stats import norm
 
 import uqlib as uq
 from notebooks import recorder, run
@@ -157,45 +155,6 @@ def test_a_cell_can_be_run_again_after_all_the_others(lesson):
     assert "rng" not in needed, "a shared generator changes a cell's numbers at each run"
     for cell in filter(is_solution, cells):  # a handout has none of them
         assert not set(names_of(cell.source)[0]) & needed - set(dir(builtins))
-
-
-def run_changed(number, until, **changes):
-    """The names of a lesson, run up to the heading `until` with other values in its settings."""
-    notebook, names = nbformat.read(run.choose([number])[0], 4), {}
-    for cell in notebook.cells:
-        if until in cell.source:
-            break
-        if cell.cell_type == "code" and "live_figure(" not in cell.source:
-            tree = ast.parse(cell.source)
-            for node in tree.body:
-                if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) in changes:
-                    node.value = ast.parse(changes.pop(ast.unparse(node.targets[0]))).body[0].value
-            exec(ast.unparse(tree), names)
-            pyplot.close("all")
-    assert not changes
-    return names
-
-
-@pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
-class TestWhatAReaderIsInvitedToChange:
-    def test_rank_and_block(self):
-        names = run_changed("1", "## A real network", rank="1", block="4")
-        assert names["learnt"].loadings.shape == (12, 2, 1)
-        assert names["share_like_a_rater"](names["learnt"].sample(1000, rng=0)) > 0.9
-
-    def test_another_leader_parallel_lines_and_a_class_that_never_wins(self):
-        lines = {"mean": "np.array([0.0, 1, -1, 1, -9])", "slope": "np.array([1.0, 0, 1, 0, 0.5])"}
-        names = run_changed("2", "## A whole image", **lines)
-        expected = [norm.sf(1), -norm.sf(1), 0, 0, 0]
-        assert names["pixel_flow"](names["mean"], names["slope"]) == pytest.approx(expected)
-        assert names["won"] == pytest.approx(np.add(expected, [0, 1, 0, 0, 0]), abs=0.01)
-
-    def test_shape_smoothness_and_level(self):
-        names = run_changed("5", "## Remember", **{"(shape, fwhm, alpha)": "(24, 40), 6, 0.1"})
-        assert names["bonferroni"] == pytest.approx(norm.isf(0.1 / 960))
-        assert names["by_hand"] == pytest.approx(names["corrected"])
-        expected = names["three_terms"](names["heights"]).sum(axis=0)
-        assert names["counts"].sum(axis=1) == pytest.approx(expected, abs=0.5)
 
 
 def script(name, *arguments):

@@ -10,7 +10,7 @@ from PIL import Image
 import uqlib as uq
 from tests.conftest import unavailable
 from tests.factors.test_from_samples import AFFINE, ensemble, nifti, nnunet
-from uqlib.factors.from_features import unit_features
+from uqlib.factors.fit.features import unit_features
 
 
 def cell_with(words, lesson):

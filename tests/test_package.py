@@ -133,7 +133,7 @@ def test_the_api_page_names_everything_public():
 
 
 def test_links_in_the_docs_lead_somewhere():
-    for page in [ROOT / "README.md", ROOT / "data/README.md", *ROOT.glob("docs/*.md")]:
+    for page in [ROOT / "README.md", ROOT / "data/README.md", *ROOT.glob("docs/**/*.md")]:
         for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8")):
             assert (page.parent / target).exists(), (page, target)
 
@@ -158,9 +158,12 @@ def test_the_three_lists_of_dependencies_agree():
 
 
 def test_commands_in_the_docs_exist():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
     text = "\n".join(page.read_text("utf-8") for page in pages)
-    for module in set(re.findall(r"python -m (benchmarks\.\w+)", text)):
-        assert "__main__" in inspect.getsource(importlib.import_module(module))
+    for module in set(re.findall(r"python -m (benchmarks[.\w]*\w)", text)):
+        found = importlib.import_module(module)
+        is_package = hasattr(found, "__path__")
+        found = importlib.import_module(f"{module}.__main__") if is_package else found
+        assert "__main__" in inspect.getsource(found)
     for target in set(re.findall(r"(?:`|^)make ([a-z-]+)", text, re.MULTILINE)):
         subprocess.run(["make", "-n", target], cwd=ROOT, check=True, capture_output=True)

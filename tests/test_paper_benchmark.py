@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 
 import uqlib as uq
-from benchmarks import paper, paper_calibration, paper_clicks, paper_data
+from benchmarks.data import networks as paper_data
+from benchmarks.ranges import coverage as paper_calibration
+from benchmarks.sliders import clicks as paper_clicks
+from benchmarks.sliders import paper
 from tests.models import blocks_model, random_model
 
 

@@ -1,6 +1,7 @@
 from . import batch, calibration, datasets, factors, inference, io, nets, rft, viz, warp
 from .calibration import calibrate, expected_error
 from .explain import explain_clusters
+from .explorer import explore
 from .factors import (
     ClickConflict,
     FactorModel,
@@ -18,7 +19,6 @@ from .inference import (
 )
 from .loading import load
 from .nets import uncertainty_maps
-from .viz import explore
 from .warp import fit_warp
 
 __version__: str

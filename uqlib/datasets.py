@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from ._checks import Array, Seed, choose
-from .io.npy import read_npz
+from .io.formats.npy import read_npz
 
 if TYPE_CHECKING:
     from .factors import FactorModel

@@ -4,15 +4,14 @@ from importlib import import_module
 from typing import Any
 
 from .factors import FactorModel, _inputs
-from .io import authors_pickle
 from .io.archive import format_of, read_archive
-from .io.formats import format_named
+from .io.formats import authors_pickle, format_named
 from .io.storage import PathLike, reading
 
 # The module whose `restore(header, arrays)` rebuilds each format
 HOMES = {
     "factor-model": ".factors.model",
-    "setting": ".factors.setting",
+    "setting": ".factors.edit.setting",
     "warp": ".warp.transform",
     "calibration": ".calibration.conformal",
 }

@@ -7,7 +7,8 @@ from scipy import stats
 import uqlib as uq
 from benchmarks.common import peak_bytes
 from tests.models import blocks_model, random_model
-from uqlib.factors import edits, truncation
+from uqlib.factors.edit import posterior as edits
+from uqlib.factors.edit import truncation
 
 
 def random_clicks(model, count, seed=0):

@@ -4,7 +4,7 @@ import torch
 from scipy import linalg, special
 
 import uqlib as uq
-from uqlib.factors.from_features import SHARPNESS
+from uqlib.factors.fit.features import SHARPNESS
 
 from_features = uq.FactorModel.from_features
 POINTS = {(0, 1): 0, (2, 3): 1, (4, 0): 2, (5, 6): 1, (3, 3): 0}

@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import arrays
 from statsmodels.multivariate.factor_rotation import rotate_factors
 
 import uqlib as uq
-from benchmarks import plain_numpy
+from benchmarks.scale import plain_numpy
 from tests.models import blocks_model, random_model
 from uqlib.factors import ROTATIONS, crawford_ferguson, criteria, hoyer_sparsity
 from uqlib.factors._fast import algebra, optimise, sample

@@ -8,7 +8,7 @@ import pytest
 from scipy import ndimage, stats
 
 import uqlib as uq
-from benchmarks import error_rates
+from benchmarks.significance import error_rates
 from uqlib.inference import _kinematic
 
 TRIALS, ALPHA = 1500, 0.05

@@ -107,7 +107,7 @@ def test_variational_layer_against_closed_forms(inputs):
 
 
 def test_every_shipped_model_beats_its_baseline():
-    from benchmarks import quality
+    from benchmarks.networks import quality
 
     for name, measure, value, _, baseline in quality.shipped_rows(nodules=20):
         assert value > baseline if measure.endswith("↑") else value < baseline, name

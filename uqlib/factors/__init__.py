@@ -1,9 +1,9 @@
 """What the uncertainty is made of: the factor model, its flows, rotations and scores."""
 
 from .agreement import generalized_energy_distance, hungarian_iou, pairwise_iou, sample_diversity
-from .clicks import ClickConflict
 from .criteria import crawford_ferguson
-from .edits import Edit
+from .edit.clicks import ClickConflict
+from .edit.posterior import Edit
 from .flows import SparseFlows, entropy, flow_probabilities, full_flow_probabilities, sparse_flows
 from .model import FactorModel
 from .rotation import ROTATIONS, Rotation, rotate

@@ -14,12 +14,13 @@ from .._chunks import chunks
 from ..io import as_raster
 from ..io.archive import save_archive
 from ..io.storage import PathLike
-from . import _inputs, clicks
+from . import _inputs
 from ._fast.parallel import in_parallel
 from ._fast.pixels import predict_labels
-from .edits import edit
-from .from_features import from_features
-from .from_samples import from_samples
+from .edit import clicks
+from .edit.posterior import edit
+from .fit.features import from_features
+from .fit.samples import from_samples
 from .softmax import probabilities
 
 

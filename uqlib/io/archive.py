@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._checks import Array
-from .npy import read_npz, write_npz
+from .formats.npy import read_npz, write_npz
 from .storage import PathLike, atomic
 
 VERSIONS = {"factor-model": 1, "warp": 1, "weights": 1, "setting": 2, "calibration": 1}

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from .._checks import Array, Seed, check_count, choose, warn
 from .._progress import progress_bar
 from .._torch import as_input, float64, in_mode, seeded
-from .dropout import MCDropout as MCDropout  # pickled networks look for it here
-from .dropout import add_dropout as add_dropout
-from .dropout import is_dropout
+from .dropout import (
+    is_dropout,
+)
 from .layers import check_output, result_of
 from .ssn import LowRankLogits
 

@@ -1,7 +1,8 @@
 """Colours, figures and widgets."""
 
+from typing import Any
+
 from .calibration_figures import plot_reliability, plot_review
-from .explorer import Explorer, ExplorerState, explore
 from .factor_figures import plot_factor_flows, plot_overview, plot_scores, plot_sweeps
 from .live import live_figure
 from .map_figures import plot_grid, plot_maps, plot_regions, plot_result
@@ -30,3 +31,12 @@ __all__ = [
     "plot_sweeps",
     "solution",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # The explorer draws with this package, so it is imported only once it is asked for.
+    if name not in ("Explorer", "ExplorerState", "explore"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from .. import explorer
+
+    return getattr(explorer, name)

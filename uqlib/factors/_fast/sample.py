@@ -12,10 +12,10 @@ import numpy as np
 from ..._checks import Array
 from ..._chunks import chunks
 from .lanes import LANES, aligned_zeros
+from .objective import GRID, flow_criterion, tail_and_density
 from .optimise import Objective, rounded, tidied
 from .parallel import in_parallel
 from .pixels import nearest_rivals
-from .search import GRID, flow_criterion, tail_and_density
 
 REACH = 4.0  # the search ignores classes that need a larger |z| under every rotation
 RIVALS = 6  # and all but this many of the nearest

@@ -1,0 +1,1 @@
+"""The public data, and the networks that are trained on it."""

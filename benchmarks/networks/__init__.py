@@ -1,0 +1,1 @@
+"""Can any network have sliders, and how good are the shipped ones?"""

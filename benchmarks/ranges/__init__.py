@@ -1,0 +1,1 @@
+"""Do ranges and totals hold?"""

@@ -1,0 +1,1 @@
+"""How long does it take, and in how much memory?"""

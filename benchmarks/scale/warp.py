@@ -1,0 +1,51 @@
+"""The scale of `method="warp"`, fitting included, on the simulated maps of `benchmarks.scale`.
+
+tracemalloc does not see torch's memory, so each run gets its own process, whose peak Linux reports.
+`python -m benchmarks.scale_warp [words]` runs the rows that have them all, as in `compare 2D`.
+"""
+
+import resource
+import sys
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+
+import uqlib as uq
+from benchmarks.common import print_table
+from benchmarks.scale.__main__ import SIZES, seconds
+
+OPTIONS = {"method": "warp", "progress": False, "rng": 0}
+TESTS = {
+    "significant_regions": lambda maps: uq.significant_regions(maps[0], maps[1:], **OPTIONS),
+    "compare_models": lambda maps: uq.compare_models(maps[:20], maps[20:], **OPTIONS),
+}
+
+
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+
+
+def measure(name, shape):
+    uq.fit_warp(uq.rft.simulate(9, (9, 9), fwhm=3, rng=0), steps=1, progress=False)  # loads torch
+    maps = np.empty((40, *shape), np.float32)
+    for seed in range(len(maps)):  # one at a time, so that simulating sets no peak of its own
+        maps[seed] = uq.rft.simulate(1, shape, fwhm=3, rng=seed)[0]
+    before = peak_megabytes()
+    return seconds(lambda: TESTS[name](maps)), peak_megabytes() - before
+
+
+def rows(*words):
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        for shapes in SIZES:
+            for name in TESTS:
+                title = f"`{name}`, {len(shapes[0])}D"
+                if not all(word in title for word in words):
+                    continue
+                small, large = np.array(list(pool.map(measure, [name] * 2, shapes)))
+                cells = ("{:.0f} s, {:,.0f} MB".format(*run) for run in (small, large))
+                growth = "{:.1f}×, {:.1f}×".format(*large / small)
+                yield title, *cells, growth
+
+
+if __name__ == "__main__":
+    print_table(["Test", "Small", "Large", "Growth"], rows(*sys.argv[1:]))

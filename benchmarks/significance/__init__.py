@@ -1,0 +1,1 @@
+"""How often do the tests err, and what do they find?"""

@@ -1,0 +1,1 @@
+"""Are the sliders good controls, and do clicks help?"""

@@ -1,0 +1,273 @@
+"""`ExplorerState`: edits, their history, and settings."""
+
+import copy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import uqlib as uq
+from tests.models import blocks_model, random_model
+from uqlib.explorer import state as state_module
+from uqlib.viz import ExplorerState
+
+FILES = Path(__file__).parents[1] / "files"
+BOXES = np.s_[1:7, 2:9], np.s_[4:, :5]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return random_model((10, 12))
+
+
+def edited(model, **options):
+    """A state with a slider, a region's slider and two clicks in use."""
+    state = ExplorerState(model, **options)
+    state.move(1, 1.5)
+    state.move(0, -2, region=state.add_region(BOXES[0]))
+    for pixel in (2, 3), (8, 9):
+        state.edit(pixel, (state.segmentation[pixel] + 1) % model.n_classes)
+    return state
+
+
+def summary(state):
+    return (
+        *(state.rotation, state.model.rotation.tolist(), state.z.tolist(), state.clicks),
+        *(state.segmentation.tolist(), [(r.box, r.z.tolist()) for r in state.regions]),
+        *(state.temperature, state.can_undo, state.can_redo),
+    )
+
+
+def test_clicks_are_an_edit_from_where_the_sliders_were_put(model):
+    state, z = ExplorerState(model), [0.5, -1, 0, 2]
+    state.z = z
+    for pixel in (2, 3), (8, 9), (2, 4):
+        state.edit(pixel, (state.segmentation[pixel] + 1) % model.n_classes)
+        wanted = state.model.edit(state.clicks, z=z)
+        assert np.allclose(state.z, wanted.z) and np.array_equal(state.segmentation, wanted.labels)
+    assert len(state.clicks) == 3 and not state.broken_clicks
+
+
+def test_the_released_click_uses_the_factors_alone():
+    state = ExplorerState(blocks_model())
+    state.edit((0, 0), 1)
+    state.click((6, 1), 1)
+    assert np.array_equal(state.z, state.model.most_likely_factors({(0, 0): 1, (6, 1): 1}))
+    assert np.array_equal(state.segmentation, state.model.predict(state.z))
+    before = summary(state)
+    with pytest.raises(uq.factors.ClickConflict):
+        state.click((6, 10), 0)
+    assert summary(state) == before
+
+
+def test_a_slider_can_overrule_a_click():
+    state = ExplorerState(blocks_model())
+    state.edit((6, 1), 1)
+    factor = int(np.abs(state.z).argmax())
+    state.move(factor, -40 * np.sign(state.z[factor]))
+    assert state.broken_clicks == {(6, 1): 1}
+    state.undo()
+    assert not state.broken_clicks
+
+
+def test_regions_add_up_like_models_within_them(model):
+    state, logits = ExplorerState(model), model.logits()
+    for box in BOXES:
+        mask = np.zeros(model.shape, bool)
+        mask[box] = True
+        state.move(1, 2.5, region=state.add_region(box))
+        logits += uq.rotate(model.within(mask)).model.logits([0, 2.5, 0, 0]) - model.mean
+    state.move(2, -1)
+    logits += state.model.logits(state.z) - model.mean
+    assert np.array_equal(state.segmentation, logits.argmax(-1))
+    state.set_rotation("varimax")
+    assert np.array_equal(state.segmentation, logits.argmax(-1))
+    for box in np.s_[3:3, :], np.s_[::2, :], np.s_[:], (1, 2):
+        with pytest.raises(ValueError, match="box must"):
+            state.add_region(box)
+
+
+GESTURES = {
+    "slider": lambda state, n: state.move(n % 4, n / 3 - 2),
+    "click": lambda state, n: state.edit((n % 10, n), n % 3),
+    "sample": lambda state, n: state.sample(),
+    "reset": lambda state, n: state.reset(),
+}
+
+
+@given(st.lists(st.tuples(st.sampled_from(sorted(GESTURES)), st.integers(0, 11)), max_size=5))
+def test_undo_and_redo_retrace_any_gestures(model, gestures):
+    state = ExplorerState(model, rotation="as given", rng=0)
+    trail = [summary(state)[:-2]]
+    for name, n in gestures:
+        GESTURES[name](state, n)
+        trail.append(summary(state)[:-2])
+    for expected in trail[-2::-1]:
+        state.undo()
+        assert summary(state)[:-2] == expected
+    assert not state.can_undo
+    for expected in trail[1:]:
+        state.redo()
+        assert summary(state)[:-2] == expected
+    assert not state.can_redo
+
+
+def test_undo_crosses_a_change_of_rotation_and_reset_leaves_nothing(model):
+    state = edited(model)
+    state.set_temperature(2)
+    before = state.segmentation
+    state.reset()
+    assert np.array_equal(state.segmentation, model.predict()) and not state.z.any()
+    assert (state.clicks, state.regions, state.temperature) == ({}, (), 1)
+    state.set_rotation("varimax")
+    state.undo()
+    assert np.array_equal(state.segmentation, before) and state.rotation == "varimax"
+
+
+def test_the_history_holds_a_bounded_amount_of_residuals(model, monkeypatch):
+    monkeypatch.setattr(state_module, "HISTORY_BYTES", 2 * 4 * model.mean.size)
+    state, steps = ExplorerState(model, rotation="as given"), 0
+    for column in range(12):
+        state.edit((5, column), 0)
+    while state.can_undo:
+        state.undo()
+        steps += 1
+    assert 3 <= steps < 12
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda state, _: state.set_rotation("varimax"),
+        lambda state, _: state.set_temperature(2),
+        lambda state, _: state.edit((5, 5), 0),
+        lambda state, _: state.undo(),
+        lambda state, _: state.reset(),
+        lambda state, other: state.load(other),
+    ],
+)
+def test_ctrl_c_at_any_line_leaves_the_state_as_before_or_finished(model, change):
+    start, other = edited(model), edited(model, rotation="quartimax").setting
+    finished = copy.copy(start)
+    change(finished, other)
+    outcomes = []
+    while True:
+        state, lines = copy.copy(start), iter(range(len(outcomes)))
+
+        def trace(frame, event, _, lines=lines):
+            if frame.f_code.co_filename != state_module.__file__:
+                return None
+            if event == "line" and next(lines, None) is None:
+                raise KeyboardInterrupt
+            return trace
+
+        previous = sys.gettrace()
+        sys.settrace(trace)
+        try:
+            change(state, other)
+            break
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.settrace(previous)
+        outcomes.append([summary(start), summary(finished)].index(summary(state)))
+    assert len(outcomes) > 10 and sum(outcomes) <= 4  # only the very last lines come too late
+
+
+def test_a_setting_comes_back_whole_under_any_rotation(model, tmp_path):
+    saved = edited(model, rotation="varimax")
+    saved.save(tmp_path / "mine.npz")
+    turned = uq.rotate(model, "quartimax").model
+    opened = ExplorerState(turned)
+    opened.load(tmp_path / "mine.npz")
+    for state in opened, ExplorerState(model, setting=tmp_path / "mine.npz"):
+        assert state.rotation == "varimax" and np.allclose(
+            state.model.loadings, saved.model.loadings
+        )
+        assert summary(state)[2:-2] == summary(saved)[2:-2]
+        twin = copy.copy(saved)
+        for one in state, twin:
+            one.edit((5, 5), 0)
+        assert np.allclose(state.z, twin.z)  # the next click, too, is as it would have been
+    assert np.array_equal(uq.load(tmp_path / "mine.npz").predict(turned), saved.segmentation)
+
+
+def test_a_bare_z_from_another_rotation_is_not_taken_silently(model, tmp_path):
+    edited(model, rotation="varimax").save(tmp_path / "mine.npz")
+    with pytest.warns(UserWarning, match="another rotation"):
+        ExplorerState(model).z = uq.load(tmp_path / "mine.npz").z
+
+
+def test_a_setting_of_another_image_is_refused_but_not_a_rerun(model, rng):
+    setting = edited(model).setting
+    rerun = uq.FactorModel(model.mean * rng.normal(1, 1e-6, model.mean.shape), model.loadings)
+    assert np.array_equal(ExplorerState(rerun, setting=setting).segmentation, setting.segmentation)
+    for other in uq.FactorModel(model.mean[::-1], model.loadings[::-1]), random_model((12, 10)):
+        with pytest.raises(ValueError, match="another image"):
+            ExplorerState(other, setting=setting)
+
+    empty = [uq.FactorModel(-rng.uniform(1, 9, (9, 9, 1)), np.ones((9, 9, 1, 2))) for _ in "ab"]
+    with pytest.raises(ValueError, match="another image"):  # although both predict nothing
+        ExplorerState(empty[0], setting=ExplorerState(empty[1]).setting)
+
+
+@pytest.mark.parametrize(("version", "pixels", "regions"), [(1, 48, 0), (2, 72, 1)])
+def test_every_version_of_a_setting_opens(version, pixels, regions):
+    model, setting = (
+        uq.load(FILES / name) for name in ("factor-model-1.npz", f"setting-{version}.npz")
+    )
+    state = ExplorerState(model, setting=setting)
+    assert state.clicks == {(5, 3): 1} and len(state.regions) == regions and not state.can_undo
+    assert np.array_equal(state.segmentation, setting.segmentation) and state.areas[1] == pixels
+    assert np.array_equal(state.z, setting.z)
+    with pytest.raises(ValueError, match="another image"):
+        ExplorerState(uq.FactorModel(-model.mean, model.loadings), setting=setting)
+
+
+def test_saving_never_replaces_a_model(model, tmp_path):
+    import torch
+
+    model.save(tmp_path / "ours.npz")
+    np.savez(tmp_path / "bare.npz", mean=model.mean, loadings=model.loadings)
+    torch.save(torch.nn.Linear(2, 2).state_dict(), tmp_path / "network.pt")
+    uq.nets.save_weights(torch.nn.Linear(2, 2), tmp_path / "weights.npz")
+    state = ExplorerState(model, rotation="as given")
+    for file in list(tmp_path.iterdir()):
+        before = file.read_bytes()
+        with pytest.raises(FileExistsError, match="never replaced"):
+            state.save(file)
+        assert file.read_bytes() == before
+    for name in ["mine.npz", "mine.pt"] * 2:
+        state.save(tmp_path / name)
+    with pytest.raises(ValueError, match="not an explorer's setting"):
+        state.load(tmp_path / "ours.npz")
+
+
+def test_a_png_is_in_the_class_colours_and_reads_as_labels(tmp_path):
+    state = ExplorerState(random_model(colors=["black", "#ff8000", "#0000ff"]))
+    state.save(tmp_path / "mask.png")
+    with Image.open(tmp_path / "mask.png") as picture:
+        assert picture.mode == "P"
+        colours = np.array([[0, 0, 0], [255, 128, 0], [0, 0, 255]])[state.segmentation]
+        assert np.array_equal(picture.convert("RGB"), colours)
+    for read in uq.io.read_labels, uq.io.read_map:
+        assert np.array_equal(read(tmp_path / "mask.png"), state.segmentation)
+    assert np.array_equal(uq.io.read_mask(tmp_path / "mask.png"), state.segmentation > 0)
+
+
+def test_area_intervals_are_those_of_the_model(rng):
+    line = uq.FactorModel(np.linspace(-4, 4, 801)[:, None], np.ones((801, 1, 1)))
+    low, high = ExplorerState(line).area_intervals[1]  # the area is 400 + 100 z
+    assert abs(low - 235.5) < 45 and abs(high - 564.5) < 45  # three standard errors
+
+    mean = rng.normal(size=(1500, 4)) * 2 + [1, 0, 0, -40]
+    loadings = 0.3 * rng.normal(size=(1500, 4, 2)) + 0.2 * rng.normal(size=(4, 2))
+    model = uq.FactorModel(mean, loadings, rng.uniform(0, 4, mean.shape))
+    areas = np.array([np.bincount(one, minlength=4) for one in model.sample(2000, rng=0)])
+    found = ExplorerState(model, rotation="as given").area_intervals
+    error = np.abs(found.T - np.quantile(areas, [0.05, 0.95], axis=0))
+    assert (error <= 0.5 * areas.std(axis=0)).all()  # a quantile of 200 errs by 0.15 sd

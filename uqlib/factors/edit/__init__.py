@@ -1,0 +1,1 @@
+"""Edits: clicks, their posterior, regions, and the saved setting."""

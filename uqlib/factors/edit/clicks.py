@@ -1,0 +1,78 @@
+"""The most likely factors under which given pixels take given labels."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.optimize import nnls
+
+from ..._checks import Array
+from .. import _inputs
+
+if TYPE_CHECKING:
+    from ..model import FactorModel
+
+Pixel = tuple[int, ...]
+MARGIN = 1e-4  # in z, so that a wanted class wins outright and does not merely tie
+REACH = 1e3  # a longer z counts as none
+
+
+class ClickConflict(ValueError):
+    """No z gives all the wanted labels. `clicks` holds a set that conflicts, with none to spare."""
+
+    def __init__(self, message: str, clicks: dict[Pixel, int] | None = None) -> None:
+        super().__init__(message)
+        self.clicks = clicks or {}
+
+
+def most_likely_factors(model: "FactorModel", wanted: Mapping[Any, int | str]) -> Array:
+    clicks = read_clicks(model, wanted)
+    if all(model.mean[pixel].argmax() == label for pixel, label in clicks.items()):
+        return np.zeros(model.rank)
+    constraints = {pixel: _constraints(model, pixel, label) for pixel, label in clicks.items()}
+    if (z := _shortest(list(constraints.values()))) is not None:
+        return z
+
+    for pixel in clicks:  # drop each click that the conflict survives without
+        others = {other: rows for other, rows in constraints.items() if other != pixel}
+        if _shortest(list(others.values())) is None:
+            constraints = others
+    culprits = {pixel: clicks[pixel] for pixel in constraints}
+    listed = " and ".join(f"{pixel} as {model.class_names[k]!r}" for pixel, k in culprits.items())
+    verdict = "these clicks conflict" if len(culprits) > 1 else "this click is out of their reach"
+    raise ClickConflict(f"the factors cannot give {listed}: {verdict}", culprits)
+
+
+def read_clicks(model: "FactorModel", clicks: Mapping[Any, int | str]) -> dict[Pixel, int]:
+    """{pixel: class} with each pixel as a tuple and each class as its index."""
+    if not hasattr(clicks, "items"):
+        raise ValueError(f"clicks must be a dict of {{pixel: class}}, got {type(clicks).__name__}")
+    return {
+        _inputs.pixel(pixel, model.shape): _inputs.label(label, model.class_names)
+        for pixel, label in clicks.items()
+    }
+
+
+def _constraints(model: "FactorModel", pixel: Pixel, label: int) -> Array:
+    """Rows [a, b] with a·z ≥ b and ‖a‖ = 1, one for each class that `label` has to beat."""
+    mean, loadings = model.mean[pixel].astype(float), model.loadings[pixel].astype(float)
+    normals, gaps = loadings[label] - loadings, mean - mean[label]
+    lengths = np.hypot.reduce(np.abs(normals), axis=1)  # squares would overflow or vanish
+    fixed = lengths == 0
+    ahead = (gaps > 0) | ((gaps == 0) & (np.arange(len(gaps)) < label))
+    lengths[fixed] = 1
+    bounds = np.where(fixed, np.where(ahead, 1, -1), gaps / lengths + MARGIN)
+    return np.column_stack([normals / lengths[:, None], bounds.clip(-2 * REACH, 2 * REACH)])
+
+
+def _shortest(constraints: list[Array]) -> Array | None:
+    """min ‖z‖ subject to Az ≥ b, through non-negative least squares (Lawson & Hanson, ch. 23)."""
+    if not constraints:
+        return np.zeros(0)
+    rows = np.concatenate(constraints)
+    target = np.eye(rows.shape[1])[-1]
+    weights, distance = nnls(rows.T, target, maxiter=30 * len(rows))
+    if distance < 1 / REACH:  # the distance is 1 / √(1 + ‖z‖²)
+        return None
+    active = rows[weights > 0]
+    return np.linalg.lstsq(active[:, :-1], active[:, -1])[0]  # steadier than the residual

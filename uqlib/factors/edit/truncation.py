@@ -1,0 +1,56 @@
+"""The mean of a Gaussian whose coordinates are all known to be positive."""
+
+import numpy as np
+from scipy import special
+
+from ..._checks import Array
+from ..._progress import progress_bar
+
+SWEEPS, DAMPING = 60, 0.6
+TOLERANCE = 1e-3  # in standard deviations
+JITTER = 1e-9  # keeps conditions that contradict each other solvable
+LEAST_VARIANCE = 1e-6  # of what there was; far in the tail its formula is rounding error
+
+
+def truncated_moments(mean: Array, variance: Array) -> tuple[Array, Array]:
+    """Mean m + σh and variance σ²(1 − h(h + m/σ)) of N(m, σ²) above 0, with h = φ(m/σ)/Φ(m/σ)."""
+    sd = np.sqrt(variance)
+    hazard = np.sqrt(2 / np.pi) / special.erfcx(-mean / sd / np.sqrt(2))
+    kept = 1 - hazard * (hazard + mean / sd)
+    return mean + sd * hazard, variance * kept.clip(LEAST_VARIANCE, 1)
+
+
+def pull(mean: Array, covariance: Array) -> Array:
+    """α such that E[d | d > 0] ≈ mean + covariance @ α, for d ~ N(mean, covariance).
+
+    Anything jointly Gaussian with d then moves by its covariance with d, times α. This is
+    expectation propagation (Minka 2001), which is exact for one coordinate: each condition
+    dᵢ > 0 is replaced by the noisy measurement of dᵢ that gives it the same mean and variance,
+    with all the other measurements in place.
+    """
+    covariance = covariance * (1 + JITTER * np.eye(len(mean)))
+    prior = covariance.diagonal()
+    precision, evidence, alpha, shift = np.zeros((4, len(mean)))  # all for d − mean
+    variance = prior
+    with progress_bar(SWEEPS, "clicks", True) as advance:
+        for sweep in range(SWEEPS):
+            others_variance = 1 / np.maximum(1 / variance - precision, 1 / prior)
+            others_shift = others_variance * (shift / variance - evidence)
+            new_mean, new_variance = truncated_moments(mean + others_shift, others_variance)
+            if sweep and (np.abs(new_mean - mean - shift) < TOLERANCE * np.sqrt(variance)).all():
+                break
+            step = DAMPING if sweep else 1  # the measurements all change at once, and overshoot
+            precision += step * (1 / new_variance - 1 / others_variance - precision)
+            wanted = (new_mean - mean) / new_variance - others_shift / others_variance
+            evidence += step * (wanted - evidence)
+
+            root = np.sqrt(precision.clip(0))
+            # NumPy's solvers alone: SciPy has its own BLAS threads, and the two sets would fight.
+            lower = np.linalg.cholesky(np.eye(len(mean)) + root[:, None] * covariance * root)
+            seen = np.linalg.inv(lower) * root
+            explained = seen @ covariance
+            alpha = evidence - seen.T @ (explained @ evidence)
+            shift = covariance @ alpha
+            variance = np.maximum(prior - (explained**2).sum(axis=0), LEAST_VARIANCE**2 * prior)
+            advance()
+    return alpha

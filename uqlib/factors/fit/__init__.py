@@ -1,0 +1,1 @@
+"""Factor models from what people have: samples, or features and a few points."""

@@ -1,0 +1,155 @@
+"""A factor model from frozen features and a few labelled points."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import ndimage, special
+from scipy.sparse.linalg import LinearOperator, eigsh
+
+from ..._checks import Array, as_finite, check_count, warn
+from ..._progress import shown
+from ...io import as_raster
+from .. import _inputs
+
+if TYPE_CHECKING:
+    from ..model import FactorModel
+
+SHARPNESS = 10.0  # logits for each unit of the regression, whose targets lie 1 apart
+MOST_CELLS = 20_000  # that take part in choosing the factors
+MOST_STRETCH = 4  # a grid that is taller than its picture by more is suspect
+
+
+def from_features(
+    cls: "type[FactorModel]",
+    features: Any,
+    points: Mapping[Any, int | str],
+    *,
+    rank: int = 10,
+    noise: float = 0.3,
+    shape: Sequence[int] | None = None,
+    progress: bool = True,
+    **details: Any,
+) -> "FactorModel":
+    """Segment by Bayesian linear regression from `features` (*G, F) to {pixel: class}.
+
+    The features φ are centred and scaled to length 1. Each class has weights w ~ N(0, s²I), and
+    its centred one-hot label at a point is φᵀw plus noise of variance s²·`noise`. With the
+    points' features Φ (n, F), labels Y (n, C) and K = ΦΦᵀ + noise·I, the posterior has the mean
+    ΦᵀK⁻¹Y and the covariance s²(I − ΦᵀK⁻¹Φ), and s² = tr(YᵀK⁻¹Y) / n(C − 1) is the most likely
+    scale (Rasmussen & Williams 2006, ch. 2). The factors are the `rank` directions of that
+    posterior which move the probabilities most; there are at most F·(C − 1).
+
+    The grid G may be coarser than the picture, as a ViT's patches are. The model is then enlarged
+    linearly to `shape`, by default that of `image=`, and `points` are pixels of that shape.
+    Classes are indices or names; without `class_names`, names count in order of appearance.
+    A point can be outvoted by others with similar features; `edit` honours every click.
+    """
+    features = as_finite(features, "features")
+    if not 2 <= features.ndim <= 4 or not features.size:
+        raise ValueError(f"features must have shape (*G, F), 1D to 3D, got {features.shape}")
+    if not 0 < noise < math.inf:
+        raise ValueError(f"noise must be a positive number, got {noise!r}")
+    grid = features.shape[:-1]
+    if details.get("image") is not None:
+        details["image"] = as_raster(details["image"], "image", "image")
+        shape = details["image"].shape[: len(grid)] if shape is None else shape
+    shape = _checked_shape(shape, features.shape)
+    details["class_names"] = names = _class_names(points, details.get("class_names"))
+    pixels = np.array([_inputs.pixel(pixel, shape) for pixel in points])
+    labels = [_inputs.label(label, names) for label in points.values()]
+    if len(set(labels)) < 2:
+        raise ValueError(f"points must show at least two classes, got {dict(points)}")
+
+    unit = unit_features(features)
+    at = ((pixels + 0.5) * grid / shape - 0.5).T
+    bands = np.moveaxis(unit, -1, 0)
+    seen = np.array([ndimage.map_coordinates(band, at, order=1, mode="nearest") for band in bands])
+    weights, root = posterior(seen.T, np.eye(len(names))[labels] - 1 / len(names), noise)
+    mean = unit @ (SHARPNESS * weights)
+
+    cells = np.random.default_rng(0).permutation(math.prod(grid))[:MOST_CELLS]
+    chosen = np.unravel_index(np.sort(cells), grid)
+    rank = min(check_count(rank, "rank"), len(root) * (len(names) - 1))
+    directions = leading_directions(unit[chosen] @ root, special.softmax(mean[chosen], -1), rank)
+    dtype = np.result_type(np.float32, features)
+    loadings = np.empty((rank, *shape, len(names)), dtype)
+    for j in shown(range(rank), "enlarging the factors", progress):
+        change = SHARPNESS * root @ directions[..., j]
+        loadings[j] = enlarge((unit @ change).astype(dtype), shape)
+    mean = enlarge(mean.astype(dtype), shape)
+    return cls(mean, np.moveaxis(loadings, 0, -1), class_axis=-1, **details)
+
+
+def unit_features(features: Array) -> Array:
+    """Centred over the picture and of length 1, so that a dot product is a cosine."""
+    unit = features.astype(float)
+    unit -= unit.mean(axis=tuple(range(unit.ndim - 1)))
+    if not np.ptp(features, axis=tuple(range(unit.ndim - 1))).any():
+        raise ValueError("features are the same everywhere, so they cannot tell classes apart")
+    unit /= np.abs(unit).max()  # squares of very large or small values would leave the range
+    lengths = np.linalg.norm(unit, axis=-1, keepdims=True)
+    return np.divide(unit, lengths, out=unit, where=lengths > 0)
+
+
+def posterior(seen: Array, targets: Array, noise: float) -> tuple[Array, Array]:
+    """The weights' mean (F, C), and a root (F, F) of the covariance that all classes share."""
+    n, classes = targets.shape
+    # In weight space, whose size does not grow with the points: I − ΦᵀK⁻¹Φ = (I + ΦᵀΦ/noise)⁻¹.
+    precisions, axes = np.linalg.eigh(np.eye(seen.shape[1]) + seen.T @ seen / noise)
+    weights = (axes / precisions) @ axes.T @ seen.T @ targets / noise
+    variance = np.sum(targets * (targets - seen @ weights)) / noise / (n * (classes - 1))
+    return weights, (axes * np.sqrt(variance / precisions)) @ axes.T
+
+
+def leading_directions(whitened: Array, p: Array, rank: int) -> Array:
+    """The leading eigenvectors (F, C, rank) of Σ ψψᵀ ⊗ (diag p − ppᵀ), summed over the cells.
+
+    A unit step along one of them changes the cells' probabilities `p` (P, C) the most, in
+    Kullback–Leibler divergence. The matrix has (F·C)² entries, so only its products are formed.
+    """
+    sides = (whitened.shape[1], p.shape[1])
+    size = math.prod(sides)
+
+    def times(direction: Array) -> Array:
+        change = whitened @ direction.reshape(sides)
+        return whitened.T @ (p * (change - (p * change).sum(axis=1, keepdims=True)))
+
+    start = np.random.default_rng(0).standard_normal(size)
+    vectors = eigsh(LinearOperator((size, size), times, dtype=float), rank, v0=start)[1][:, ::-1]
+    return (vectors * np.sign(start @ vectors)).reshape(*sides, rank)  # signs are arbitrary
+
+
+def enlarge(array: Array, shape: tuple[int, ...]) -> Array:
+    """Interpolate the first axes linearly to `shape`, with each value at its cell's centre."""
+    for axis, side in enumerate(shape):
+        cells = np.arange(array.shape[axis])
+        at = np.interp((np.arange(side) + 0.5) * len(cells) / side - 0.5, cells, cells)
+        share = (at % 1).astype(array.dtype).reshape(-1, *[1] * (array.ndim - axis - 1))
+        below = array.take(np.floor(at).astype(int), axis)
+        array = below + share * (array.take(np.ceil(at).astype(int), axis) - below)
+    return array
+
+
+def _checked_shape(given: Sequence[int] | None, features: tuple[int, ...]) -> tuple[int, ...]:
+    grid = features[:-1]
+    shape = grid if given is None else tuple(given)
+    if len(shape) != len(grid) or (np.array(shape) < grid).any():
+        raise ValueError(
+            f"features must have shape (*G, F) on a grid no finer than the picture's {shape}, got "
+            f"{features}. Channels come last, in the image too, and tokens need their grid back"
+        )
+    stretch = np.divide(grid, 1 if given is None else shape)
+    if len(grid) == 2 and stretch[0] > MOST_STRETCH * stretch[1]:
+        warn(f"features has shape {features}, which looks channel-first, but is read as (*G, F)")
+    return shape
+
+
+def _class_names(points: Mapping[Any, int | str], given: Any) -> tuple[str, ...]:
+    labels = list(dict.fromkeys(points.values()))
+    if given is not None:
+        return _inputs.class_names(given, len(given))
+    if all(isinstance(label, str) for label in labels):
+        return _inputs.class_names(list(map(str, labels)), len(labels))
+    return _inputs.class_names(None, 1 + max(int(k) for k in labels if not isinstance(k, str)))

@@ -1,0 +1,79 @@
+"""PNG pictures."""
+
+import struct
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from PIL import Image, PngImagePlugin
+
+from ..raster import Contents, Raster
+from ..storage import BEST_COMPRESSION, check_claim, check_size
+
+BANDS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # by the header's colour type
+NOTE = ("uqlib", "labels")  # a text chunk: the palette only shows the indices
+
+
+def _header(path: Path) -> tuple[int, int]:
+    """The number of samples, and the bits of each."""
+    with path.open("rb") as file:
+        start, width, height, depth, kind = struct.unpack(">4s12xIIBB", file.read(26))
+    if start != b"\x89PNG":
+        raise ValueError("it has no PNG header, so it is damaged or of another type")
+    return width * height * BANDS[kind], depth
+
+
+def size(path: Path, key: str | None) -> int:
+    samples, depth = _header(path)
+    check_size(n_bytes := samples * max(depth // 8, 1))
+    check_claim(samples * depth // 8, BEST_COMPRESSION * path.stat().st_size)
+    return n_bytes
+
+
+def read(path: Path, key: str | None) -> Contents:
+    from imagecodecs import png_decode
+
+    depth = _header(path)[1]
+    with PngImagePlugin.PngImageFile(path) as image:
+        image.verify()  # decoding alone skips the pixels' checksums
+    with PngImagePlugin.PngImageFile(path) as image:
+        palette = np.reshape(image.getpalette() or [], (-1, 3)) if image.mode == "P" else None
+        array = np.array(image) if depth < 16 else png_decode(path.read_bytes())
+    if image.mode == "L":
+        array //= 255 // (2**depth - 1)  # Pillow stretches 2 and 4 bits to 8
+    if array.ndim == 3:
+        varies = np.ptp(array, axis=(0, 1)) > 0
+        if image.mode.endswith("A") and varies[-1] and not varies[:-1].any():
+            raise ValueError("only its alpha channel varies; save that channel as a grey picture")
+        array = array[..., :3] if array.shape[-1] > 2 else array[..., 0]  # without alpha
+    return Contents(
+        array,
+        band_axis=-1 if array.ndim == 3 else None,
+        is_one_picture=True,
+        palette=palette,
+        is_labels=NOTE in image.info.items(),
+        doubt="is animated, and only its first frame is read" * (image.n_frames > 1),
+    )
+
+
+def write(file: IO[bytes], contents: Contents, space: Raster) -> None:
+    from imagecodecs import png_encode
+
+    array, palette = contents.array, contents.palette
+    if array.ndim > 2 and contents.band_axis is None:
+        array = array.squeeze()  # a map that kept its channel axis
+    is_picture = array.ndim == 2 or (array.ndim == 3 and array.shape[2] == 3)
+    if not is_picture or not (array.min() >= 0 and float(array.max()) < 2**16) or (array % 1).any():
+        raise ValueError(
+            "PNG holds one grey or RGB picture of whole numbers from 0 to 65535; "
+            "use .npy, .tif or .nii"
+        )
+    if palette is not None and len(palette) <= 256:
+        picture, note = Image.fromarray(array.astype(np.uint8)), PngImagePlugin.PngInfo()
+        picture.putpalette(palette.tobytes())
+        note.add_text(*NOTE)
+        picture.save(file, "PNG", pnginfo=note)
+    else:
+        array = 255 * array if array.dtype == bool else array
+        deep = array.dtype == np.uint16 or float(array.max()) > 255
+        file.write(png_encode(np.ascontiguousarray(array, np.uint16 if deep else np.uint8)))
