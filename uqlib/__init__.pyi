@@ -1,5 +1,5 @@
 from . import batch, calibration, datasets, factors, inference, io, nets, rft, viz, warp
-from .calibration import calibrate, expected_error
+from .calibration import audit, calibrate, expected_error
 from .explain import explain_clusters
 from .explorer import explore
 from .factors import (
@@ -15,6 +15,7 @@ from .inference import (
     compare_models,
     fit_reference,
     one_sample_test,
+    regression_test,
     significant_regions,
 )
 from .loading import load
