@@ -17,7 +17,7 @@ from ..factors import (
     flow_probabilities,
     full_flow_probabilities,
 )
-from .panels import class_legend, make_axes, show
+from .panels import class_legend, legend, make_axes, show
 from .pictures import (
     ONE_SIDED_FULL_AT,
     flow_picture,
@@ -52,7 +52,7 @@ def plot_overview(model: FactorModel, *, axes: Any = None) -> Array:
     for ax, (title, picture) in zip(grid[0], pictures.items(), strict=False):
         show(ax, plane(picture, ndim), title)
     last = grid[0, -1]
-    shown = show(last, plane(entropy(model), ndim), "entropy", cmap="magma", vmin=0)
+    shown = show(last, plane(entropy(model), ndim), "label entropy", cmap="magma", vmin=0)
     last.figure.colorbar(shown, cax=last.inset_axes((1.04, 0, 0.05, 1)), label="nats")
     return _finish(grid, axes, model)
 
@@ -87,10 +87,7 @@ def plot_scores(
             ax.plot(taus, [np.mean([score(s, tau) for s in images]) for tau in taus], **look)
     left.set(xlabel="relevance threshold τ", ylabel="relevant factors $n_τ$")
     right.set(xlabel="relevance threshold τ", ylabel="separation AUC($s_τ$)", ylim=(0, 1.05))
-    # The names are set afterwards, as matplotlib drops a label that starts with "_".
-    legend = left.legend(left.lines[-len(scores) :], ["name"] * len(scores), fontsize=8)
-    for text, name in zip(legend.get_texts(), scores, strict=True):
-        text.set(text=name, parse_math=False)
+    legend(left, left.lines[-len(scores) :], scores, fontsize=8)
     return np.array([left, right])
 
 

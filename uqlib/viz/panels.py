@@ -1,5 +1,6 @@
-"""What the figures share: a row of axes, a titled picture, and the class legend."""
+"""What the figures share: a row of axes, a titled picture, and legends."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -26,10 +27,21 @@ def show(ax: Any, picture: Array, title: str = "", **options: Any) -> Any:
     return ax.imshow(picture, interpolation="nearest", **options)
 
 
+def legend(owner: Any, handles: Iterable[Any], names: Iterable[str], **placing: Any) -> None:
+    """A legend on an axes or figure that shows `names` exactly as they are written."""
+    handles = list(handles)
+    # The names are set afterwards, as matplotlib drops a label that starts with "_".
+    texts = owner.legend(handles, ["name"] * len(handles), **placing).get_texts()
+    for text, name in zip(texts, names, strict=True):
+        text.set(text=name, parse_math=False)
+
+
 def class_legend(figure: Any, model: FactorModel) -> None:
-    """Name the model's class colours under `figure`."""
+    """Name the model's class colours under `figure`, in as many columns as fit its width."""
     patches = [Patch(facecolor=color, edgecolor="black") for color in model.colors]
     place = "outside lower center" if figure.get_constrained_layout() else "lower center"
-    legend = figure.legend(patches, ["class"] * len(patches), loc=place, ncols=7, frameon=False)
-    for text, name in zip(legend.get_texts(), model.class_names, strict=True):
-        text.set(text=name, parse_math=False)
+    for columns in range(min(7, len(patches)), 0, -1):
+        legend(figure, patches, model.class_names, loc=place, ncols=columns, frameon=False)
+        if columns == 1 or figure.legends[-1].get_window_extent().width <= figure.bbox.width:
+            return
+        figure.legends[-1].remove()

@@ -8,7 +8,6 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from .._checks import Array, as_array
-from ..factors import _inputs
 
 ONE_SIDED_FULL_AT = 0.16  # the whole colour goes to pixels that have changed by |z| = 1
 GROUND_GREYS = (145, 235)  # lighter than most class colours, and short of white, which may be one
@@ -56,7 +55,10 @@ def image_picture(image: Array | None, shape: tuple[int, ...]) -> Array:
         return np.zeros((*shape, 3), np.uint8)
     sides, wanted = ([side for side in s if side > 1] for s in (image.shape, shape))
     if sides[: len(wanted)] != wanted and sides[:1] != [np.prod(shape)]:
-        _inputs.image(image, shape)  # raises, as reshaping would scramble it
+        hint = ", which looks channel-first" if image.shape[1:] == shape else ""
+        raise ValueError(
+            f"image must have shape {shape}, with any bands last, got {image.shape}{hint}"
+        )
     bands = image.reshape(*shape, -1)
     bands = bands[..., [0, 1, 2] if bands.shape[-1] >= 3 else [0, 0, 0]].astype(float)
     low, high = np.percentile(bands[np.isfinite(bands)], [0.2, 99.8])
