@@ -75,6 +75,7 @@ def test_the_units_of_the_features_do_not_matter(features, scale):
         ({(0, 0): "a", (1, 1): "c"}, {"class_names": ["a", "b"]}, "a label must be"),
         (POINTS, {"image": np.zeros((3, 60, 70))}, "Channels come last"),
         (POINTS, {"noise": 0}, "noise"),
+        ({(0, 0): "a", (1, 1): "b"}, {"background": "c"}, "a label must be"),
     ],
 )
 def test_mistakes_are_named(features, points, options, message):
@@ -94,6 +95,45 @@ def test_nine_points_segment_the_photograph():
 
 
 @pytest.mark.parametrize("options", [{}, {"image": np.zeros((112, 140, 3))}])
-def test_channel_first_features_are_noticed(rng, options):
-    with pytest.warns(UserWarning, match="channel-first"):
+def test_channel_first_features_are_refused(rng, options):
+    with pytest.raises(ValueError, match="channel-first"):
         from_features(rng.normal(size=(64, 8, 10)), POINTS, **options)
+
+
+@pytest.mark.parametrize(
+    "thing, rest, options",
+    [
+        (1, 0, {}),
+        (255, 0, {}),
+        (True, False, {}),
+        ("cat", "Background", {}),
+        ("cat", "room", {"background": "room"}),
+        (0, 1, {"background": 1}),
+        (0, 1, {"class_names": ["cat", "background"]}),
+    ],
+)
+def test_one_object_is_a_ridge_regression_cut_at_a_quarter(features, thing, rest, options):
+    unit = features - features.mean(axis=(0, 1))
+    unit /= np.linalg.norm(unit, axis=-1, keepdims=True)
+    seen, y = np.array([unit[pixel] for pixel in POINTS]), np.array([1, 0, 0, 1, 0])
+    inverse, across = np.linalg.inv(seen @ seen.T + 0.3 * np.eye(5)), unit @ seen.T
+    points = {pixel: thing if is_thing else rest for pixel, is_thing in zip(POINTS, y, strict=True)}
+    model = from_features(features, points, **options)
+    k, b = (0, 1) if isinstance(thing, str) else (int(thing), int(rest))
+    assert np.array_equal(model.predict(), np.where(across @ inverse @ y > 0.25, k, b))
+    variance = y @ inverse @ y / 5 * (1 - np.sum(across @ inverse * across, axis=-1))
+    gaps = model.loadings[..., k, :] - model.loadings[..., b, :]
+    assert np.allclose(np.square(gaps).sum(axis=-1), SHARPNESS**2 * variance)
+
+
+def test_a_class_that_no_point_shows_changes_nothing(features, rng):
+    plain = from_features(features, {(0, 1): "a", (2, 3): "b", (4, 0): "a"})
+    model = from_features(features, {(0, 1): 1, (2, 3): 2, (4, 0): 1})
+    for z in 3 * rng.normal(size=(20, model.rank)):
+        assert np.array_equal(model.predict(z), plain.predict(z) + 1)
+    assert model.probabilities()[..., 0].max() < 1e-6
+
+
+def test_a_named_background_needs_no_point(features):
+    model = from_features(features, {(2, 3): "cat"}, class_names=["background", "cat"])
+    assert model.predict()[2, 3] == 1 and model.predict().mean() < 0.5

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage, special
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from ..._checks import Array, as_finite, check_count, warn
+from ..._checks import Array, as_finite, check_count
 from ..._progress import shown
 from ...io import as_raster
 from .. import _inputs
@@ -17,8 +17,10 @@ if TYPE_CHECKING:
     from ..model import FactorModel
 
 SHARPNESS = 10.0  # logits for each unit of the regression, whose targets lie 1 apart
+THRESHOLD = 0.25  # what a class's regression must pass to win against the background
+SWITCHED_OFF = -1e4  # the logit of a class that no point shows
 MOST_CELLS = 20_000  # that take part in choosing the factors
-MOST_STRETCH = 4  # a grid that is taller than its picture by more is suspect
+MOST_STRETCH = 4  # a grid that is taller than its picture by more was given channel-first
 
 
 def from_features(
@@ -26,11 +28,15 @@ def from_features(
     features: Any,
     points: Mapping[Any, int | str],
     *,
+    background: int | str | None = None,
     rank: int = 10,
     noise: float = 0.3,
     shape: Sequence[int] | None = None,
+    class_names: Sequence[str] | None = None,
+    colors: Sequence[Any] | None = None,
+    image: Any = None,
+    labels: Any = None,
     progress: bool = True,
-    **details: Any,
 ) -> "FactorModel":
     """Segment by Bayesian linear regression from `features` (*G, F) to {pixel: class}.
 
@@ -41,10 +47,19 @@ def from_features(
     scale (Rasmussen & Williams 2006, ch. 2). The factors are the `rank` directions of that
     posterior which move the probabilities most; there are at most F·(C − 1).
 
+    What resembles no point goes to the `background`: by default the class of that name, or class
+    0 of two unnamed ones. The other classes then have labels of 0 and 1, and must pass 0.25 to
+    win. Any other class that no point shows is never predicted.
+
     The grid G may be coarser than the picture, as a ViT's patches are. The model is then enlarged
-    linearly to `shape`, by default that of `image=`, and `points` are pixels of that shape.
+    linearly to `shape`, by default that of `image`, and `points` are pixels of that shape.
     Classes are indices or names; without `class_names`, names count in order of appearance.
     A point can be outvoted by others with similar features; `edit` honours every click.
+
+    >>> features = np.eye(3)[[0, 0, 1, 1, 2, 2]]  # three surfaces, of which two get a point
+    >>> model = uq.FactorModel.from_features(features, {0: "cat", 2: "room"}, background="room")
+    >>> [model.class_names[k] for k in model.predict()]
+    ['cat', 'cat', 'room', 'room', 'room', 'room']
     """
     features = as_finite(features, "features")
     if not 2 <= features.ndim <= 4 or not features.size:
@@ -52,34 +67,46 @@ def from_features(
     if not 0 < noise < math.inf:
         raise ValueError(f"noise must be a positive number, got {noise!r}")
     grid = features.shape[:-1]
-    if details.get("image") is not None:
-        details["image"] = as_raster(details["image"], "image", "image")
-        shape = details["image"].shape[: len(grid)] if shape is None else shape
+    if image is not None:
+        image = as_raster(image, "image", "image")
+        shape = image.shape[: len(grid)] if shape is None else shape
     shape = _checked_shape(shape, features.shape)
-    details["class_names"] = names = _class_names(points, details.get("class_names"))
-    pixels = np.array([_inputs.pixel(pixel, shape) for pixel in points])
-    labels = [_inputs.label(label, names) for label in points.values()]
-    if len(set(labels)) < 2:
+    names, classes, rest = _classes(points, class_names, background)
+    used = np.unique(classes if rest is None else [*classes, rest])
+    if len(used) < 2:
         raise ValueError(f"points must show at least two classes, got {dict(points)}")
 
     unit = unit_features(features)
+    pixels = np.array([_inputs.pixel(pixel, shape) for pixel in points])
     at = ((pixels + 0.5) * grid / shape - 0.5).T
     bands = np.moveaxis(unit, -1, 0)
     seen = np.array([ndimage.map_coordinates(band, at, order=1, mode="nearest") for band in bands])
-    weights, root = posterior(seen.T, np.eye(len(names))[labels] - 1 / len(names), noise)
-    mean = unit @ (SHARPNESS * weights)
+    is_fitted = used != rest
+    targets = (np.c_[classes] == used) * is_fitted - (1 / len(used) if rest is None else 0)
+    weights, root = posterior(seen.T, targets, noise)
+    mean = SHARPNESS * (unit @ weights + THRESHOLD * ~is_fitted)
 
     cells = np.random.default_rng(0).permutation(math.prod(grid))[:MOST_CELLS]
     chosen = np.unravel_index(np.sort(cells), grid)
-    rank = min(check_count(rank, "rank"), len(root) * (len(names) - 1))
-    directions = leading_directions(unit[chosen] @ root, special.softmax(mean[chosen], -1), rank)
+    rank = min(check_count(rank, "rank"), len(root) * (len(used) - 1))
+    p = special.softmax(mean[chosen], axis=-1)
+    directions = leading_directions(unit[chosen] @ root, p, is_fitted, rank)
     dtype = np.result_type(np.float32, features)
-    loadings = np.empty((rank, *shape, len(names)), dtype)
+    loadings = np.zeros((*shape, len(names), rank), dtype)
     for j in shown(range(rank), "enlarging the factors", progress):
         change = SHARPNESS * root @ directions[..., j]
-        loadings[j] = enlarge((unit @ change).astype(dtype), shape)
-    mean = enlarge(mean.astype(dtype), shape)
-    return cls(mean, np.moveaxis(loadings, 0, -1), class_axis=-1, **details)
+        loadings[..., used, j] = enlarge((unit @ change).astype(dtype), shape)
+    logits = np.full((*shape, len(names)), SWITCHED_OFF, dtype)
+    logits[..., used] = enlarge(mean.astype(dtype), shape)
+    return cls(
+        logits,
+        loadings,
+        class_axis=-1,
+        class_names=names,
+        colors=colors,
+        image=image,
+        labels=labels,
+    )
 
 
 def unit_features(features: Array) -> Array:
@@ -103,22 +130,24 @@ def posterior(seen: Array, targets: Array, noise: float) -> tuple[Array, Array]:
     return weights, (axes * np.sqrt(variance / precisions)) @ axes.T
 
 
-def leading_directions(whitened: Array, p: Array, rank: int) -> Array:
+def leading_directions(whitened: Array, p: Array, is_fitted: Array, rank: int) -> Array:
     """The leading eigenvectors (F, C, rank) of Σ ψψᵀ ⊗ (diag p − ppᵀ), summed over the cells.
 
     A unit step along one of them changes the cells' probabilities `p` (P, C) the most, in
     Kullback–Leibler divergence. The matrix has (F·C)² entries, so only its products are formed.
+    Only the classes that `is_fitted` marks have weights to change.
     """
     sides = (whitened.shape[1], p.shape[1])
     size = math.prod(sides)
 
     def times(direction: Array) -> Array:
-        change = whitened @ direction.reshape(sides)
-        return whitened.T @ (p * (change - (p * change).sum(axis=1, keepdims=True)))
+        change = whitened @ direction.reshape(sides) * is_fitted
+        return whitened.T @ (p * (change - (p * change).sum(axis=1, keepdims=True))) * is_fitted
 
     start = np.random.default_rng(0).standard_normal(size)
     vectors = eigsh(LinearOperator((size, size), times, dtype=float), rank, v0=start)[1][:, ::-1]
-    return (vectors * np.sign(start @ vectors)).reshape(*sides, rank)  # signs are arbitrary
+    vectors = vectors * np.sign(start @ vectors)  # the signs are arbitrary
+    return vectors.reshape(*sides, rank) * is_fitted[:, None]
 
 
 def enlarge(array: Array, shape: tuple[int, ...]) -> Array:
@@ -142,14 +171,29 @@ def _checked_shape(given: Sequence[int] | None, features: tuple[int, ...]) -> tu
         )
     stretch = np.divide(grid, 1 if given is None else shape)
     if len(grid) == 2 and stretch[0] > MOST_STRETCH * stretch[1]:
-        warn(f"features has shape {features}, which looks channel-first, but is read as (*G, F)")
+        raise ValueError(
+            f"features has shape {features}, which looks channel-first, but (*G, F) is expected. "
+            f"If the picture really is that tall, give its shape="
+        )
     return shape
 
 
-def _class_names(points: Mapping[Any, int | str], given: Any) -> tuple[str, ...]:
-    labels = list(dict.fromkeys(points.values()))
+def _classes(
+    points: Mapping[Any, int | str], given: Sequence[str] | None, background: int | str | None
+) -> tuple[tuple[str, ...], list[int], int | None]:
+    """The classes' names, each point's class, and the background's if there is one."""
+    distinct = list(dict.fromkeys(points.values()))
     if given is not None:
-        return _inputs.class_names(given, len(given))
-    if all(isinstance(label, str) for label in labels):
-        return _inputs.class_names(list(map(str, labels)), len(labels))
-    return _inputs.class_names(None, 1 + max(int(k) for k in labels if not isinstance(k, str)))
+        names = _inputs.class_names(given, len(given))
+    elif all(isinstance(label, str) for label in distinct):
+        names = _inputs.class_names(list(map(str, distinct)), len(distinct))
+    else:
+        names = _inputs.class_names(
+            None, 1 + max(int(k) for k in distinct if not isinstance(k, str))
+        )
+        if background is None and len(distinct) == 2 and 0 in distinct:
+            background = 0
+    if background is None:
+        background = next((name for name in names if name.casefold() == "background"), None)
+    classes = [_inputs.label(label, names) for label in points.values()]
+    return names, classes, None if background is None else _inputs.label(background, names)
