@@ -1,7 +1,7 @@
 """Drive the lessons' widgets to the ends of their controls, and keep what they draw for the book.
 
 `watch` runs inside a lesson's kernel, so one execution serves both nbval and the book. Lesson
-NAME's recordings are in build/live/NAME, each under the number of the cell that shows it:
+NAME's recordings are in build/live/NAME, each under the place of the code cell that shows it:
 7.html is an exported explorer, and 7.json describes the frames 7-0.webp, 7-1.webp, ...
 """
 
@@ -26,21 +26,26 @@ FRAMES = 36  # of one figure, over all settings of its controls
 MOST_STOPS = 21  # of one slider
 
 
-def widget_cells(notebook) -> list[int]:
-    """The execution counts of the cells whose stored result is a widget."""
-    return [
-        cell.execution_count
-        for cell in notebook.cells
-        for output in cell.get("outputs", [])
+def code_cells(notebook) -> list:
+    """The cells that a run executes. Their stored counts say nothing once a lesson ran twice."""
+    return [cell for cell in notebook.cells if cell.cell_type == "code" and cell.source.strip()]
+
+
+def widget_cells(notebook) -> dict:
+    """The cells whose stored result is a widget, by their place among the code cells, from 1."""
+    return {
+        place: cell
+        for place, cell in enumerate(code_cells(notebook), 1)
+        for output in cell.outputs
         if output.get("data", {}).get("text/plain", "").startswith(("LiveFigure(", "Explorer("))
-    ]
+    }
 
 
 def fingerprint(lesson: Path) -> str:
     """A hash of everything that the lesson's recordings depend on."""
-    code = [cell.source for cell in nbformat.read(lesson, 4).cells if cell.cell_type == "code"]
+    code = [cell.source for cell in code_cells(nbformat.read(lesson, 4))]
     digest = hashlib.sha256(json.dumps(code).encode())
-    for pattern in ("uqlib/**/*.py", "uqlib/**/*.*js", "uqlib/**/*.css", "data/*.npz"):
+    for pattern in (*(f"uqlib/**/*.{kind}" for kind in ("py", "js", "css", "html")), "data/*.npz"):
         for file in sorted(ROOT.glob(pattern)):
             digest.update(file.read_bytes())
     digest.update(Path(__file__).read_bytes())

@@ -18,6 +18,9 @@ WIDGET = "application/vnd.jupyter.widget-view+json"
 FOLDED_SOLUTIONS = """{% extends "lab/index.html.j2" %}
 {% block any_cell %}{% if "solution" in cell.metadata.get("tags", []) %}
 <details style="margin: 0 0 0.5em 5em"><summary>Solution</summary>{{ super() }}</details>
+{% else %}{{ super() }}{% endif %}{% endblock %}
+{% block input_group %}{% if "hide-input" in cell.metadata.get("tags", []) %}
+<details style="margin: 0 0 0.5em 5em"><summary>Code</summary>{{ super() }}</details>
 {% else %}{{ super() }}{% endif %}{% endblock %}"""
 
 
@@ -40,6 +43,8 @@ def execute(path: Path) -> nbformat.NotebookNode:
     for cell in notebook.cells:
         for output in cell.get("outputs", []):
             output.get("data", {}).pop(WIDGET, None)  # it would point to a kernel that is gone
+            if "image/png" in output.get("data", {}) and "mystnb" in cell.metadata:
+                output.metadata.setdefault("image/png", {})["alt"] = cell.metadata.mystnb.image.alt
     return notebook
 
 

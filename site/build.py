@@ -24,9 +24,10 @@ ROOT = HERE.parent
 sys.path[:0] = [str(ROOT)]
 
 from notebooks import recorder  # noqa: E402
+from notebooks.run import WIDGET  # noqa: E402
 
 LESSONS = sorted(ROOT.glob("notebooks/*.ipynb"))
-SOURCE, SITE = ROOT / "build" / "site-source", ROOT / "build" / "site"
+SOURCE, DRAFT, SITE = (ROOT / "build" / name for name in ("site-source", "site-draft", "site"))
 LINK = re.compile(r"\]\((?!\w+:|#)([^)#]+)")
 
 
@@ -37,7 +38,7 @@ def record(lesson: Path) -> None:
         return
     print(f"Recording the widgets of {lesson.name}", flush=True)
     start = nbformat.v4.new_code_cell(f"__import__('recorder').watch({lesson.name!r}, True)")
-    notebook.cells = [start, *[cell for cell in notebook.cells if cell.cell_type == "code"][:last]]
+    notebook.cells = [start, *recorder.code_cells(notebook)[:last]]
     NotebookClient(notebook, resources={"metadata": {"path": lesson.parent}}).execute()
     for cell in notebook.cells:
         for output in cell.outputs:
@@ -45,13 +46,13 @@ def record(lesson: Path) -> None:
                 raise RuntimeError(f"{lesson.name}: {output.evalue}")
 
 
-def widget_html(recording: Path, page_folder: str) -> str:
+def widget_html(recording: Path, page_folder: str, alt: str) -> str:
     """What stands for a widget in a page: the exported explorer, or controls over frames."""
     url = f"{page_folder}live/{recording.parent.name}/{recording.name}"
     if (exported := recording.with_suffix(".html")).exists():
         page = html.escape(exported.read_text("utf-8")).replace("\n", "&#10;")
         return (  # as `srcdoc`, since only then may a local file set its frame's height
-            f'<div><iframe class="explorer" title="Explorer" allow="fullscreen" srcdoc="{page}">'
+            f'<div><iframe class="explorer" title="{alt}" allow="fullscreen" srcdoc="{page}">'
             "</iframe></div>"
             f'<p class="beside"><a href="{url}.html">Open the explorer in the whole window</a></p>'
         )
@@ -59,40 +60,49 @@ def widget_html(recording: Path, page_folder: str) -> str:
     data, (width, height) = html.escape(json.dumps(description["controls"])), description["size"]
     return (
         f'<div class="live" data-frames="{url}" data-controls="{data}">'
-        f'<img width="{width}" height="{height}" alt="The figure for the settings above"></div>'
+        f'<img width="{width}" height="{height}" alt="{alt}"></div>'
     )
 
 
 def as_page(lesson: Path) -> nbformat.NotebookNode:
-    """The lesson with its solutions folded, and its recordings in place of its widgets."""
+    """The lesson with its solutions and drawing code folded, and recordings for its widgets."""
     notebook = nbformat.read(lesson, 4)
-    widgets = recorder.widget_cells(notebook)
-    for cell in notebook.cells:
-        if "solution" in cell.metadata.get("tags", []):
+    notebook.metadata.pop("widgets", None)  # a session's state, which would need a network
+    for place, cell in recorder.widget_cells(notebook).items():
+        alt = cell.metadata.get("mystnb", {}).get("image", {}).get("alt", "An interactive figure")
+        recording = recorder.RECORDINGS / lesson.stem / str(place)
+        cell.outputs[-1].data = {"text/html": widget_html(recording, "../", html.escape(alt))}
+    for cell in recorder.code_cells(notebook):
+        tags = cell.metadata.get("tags", [])
+        for data in (output.data for output in cell.outputs if "data" in output):
+            data.pop(WIDGET, None)
+            if "solution" in tags and "text/html" in data:
+                data["text/html"] = data["text/html"].replace("<details>", "<details open>", 1)
+        if "solution" in tags:
             prompts = {"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide it"}
             cell.metadata = nbformat.from_dict({"tags": ["hide-cell"], "mystnb": prompts})
-            for data in (output.data for output in cell.outputs if "data" in output):
-                data["text/html"] = data["text/html"].replace("<details>", "<details open>", 1)
-        elif cell.get("execution_count") in widgets:
-            recording = recorder.RECORDINGS / lesson.stem / str(cell.execution_count)
-            cell.outputs[-1].data = {"text/html": widget_html(recording, "../")}
     return notebook
 
 
+def check_outputs(lesson: Path) -> None:
+    for cell in recorder.code_cells(nbformat.read(lesson, 4)):
+        if cell.execution_count is None or any("evalue" in output for output in cell.outputs):
+            raise SystemExit(
+                f"{lesson.name} was saved with a cell that failed or never ran, and the book shows "
+                f"the saved outputs. Renew them: python notebooks/run.py --update {lesson.stem[:2]}"
+            )
+
+
 def front_page() -> str:
-    rows = []
-    for lesson in LESSONS:
-        opening = nbformat.read(lesson, 4).cells[0].source
-        number, title = re.match(r"# (\d+) · (.*)", opening).groups()
-        question = re.search(r"^\*\*(.+?)\*\*|\Z", opening, re.MULTILINE)[1] or ""
-        rows.append(f"| {number} | [{title}](notebooks/{lesson.name}) | {question} |")
+    course = (ROOT / "README.md").read_text("utf-8").partition("## The course")[2]
+    table = re.search(r"(^\|.*\n)+", course, re.MULTILINE)[0]
     explorers = [
         found for one in LESSONS for found in (recorder.RECORDINGS / one.stem).glob("*.html")
     ]
     first = min(explorers, key=lambda path: (path.parent.name, int(path.stem)))
-    page = (HERE / "index.md").read_text("utf-8").replace("LESSONS", "\n".join(rows))
+    page = (HERE / "index.md").read_text("utf-8").replace("LESSONS", table)
     page = page.replace("MODULES", "\n".join(f"reference/{name}" for name in reference.MODULES))
-    return page.replace("EXPLORER", widget_html(first.with_suffix(""), ""))
+    return page.replace("EXPLORER", widget_html(first.with_suffix(""), "", "The explorer"))
 
 
 def write(name: str, text: str) -> None:
@@ -106,8 +116,11 @@ def gather() -> None:
     write("index.md", front_page())
     for name, text in reference.pages().items():
         write(f"reference/{name}.rst", text)
-    pages = {page: page.read_text("utf-8") for page in ROOT.glob("docs/*.md")}
-    for name in ("README.md", "data/README.md"):
+    pages = {page: page.read_text("utf-8") for page in ROOT.glob("docs/**/*.md")}
+    write("docs/api.md", reference.linked(pages[ROOT / "docs/api.md"]))
+    topics = "\n```{toctree}\n:glob:\n:hidden:\n\nmeasurements/*\n```\n"
+    write("docs/measurements.md", pages[ROOT / "docs/measurements.md"] + topics)
+    for name in ("README.md", "CHANGELOG.md", "data/README.md"):
         pages[ROOT / name] = (ROOT / name).read_text("utf-8")
         write(name, pages[ROOT / name])
     for lesson in LESSONS:
@@ -115,7 +128,7 @@ def gather() -> None:
         write(f"notebooks/{lesson.name}", nbformat.writes(notebook))
         pages[lesson] = "\n".join(cell.source for cell in notebook.cells)
         if recorder.widget_cells(nbformat.read(lesson, 4)):
-            shutil.copytree(recorder.RECORDINGS / lesson.stem, SITE / "live" / lesson.stem)
+            shutil.copytree(recorder.RECORDINGS / lesson.stem, DRAFT / "live" / lesson.stem)
     for page, text in pages.items():  # other files that a page links to become downloads
         for file in ((page.parent / target).resolve() for target in LINK.findall(text)):
             if file.is_file() and not (copy := SOURCE / file.relative_to(ROOT)).exists():
@@ -126,13 +139,17 @@ def gather() -> None:
 def main() -> int:
     argparse.ArgumentParser(description=__doc__).parse_args()
     os.environ |= {"UQLIB_PROGRESS": "0", "OMP_NUM_THREADS": "1"}
+    for lesson in LESSONS:
+        check_outputs(lesson)
     with ThreadPoolExecutor(2) as pool:  # each lesson has a kernel of its own
         list(pool.map(record, LESSONS))
-    for folder in (SOURCE, SITE):
+    for folder in (SOURCE, DRAFT):
         shutil.rmtree(folder, ignore_errors=True)
     gather()
     options = ["--conf-dir", HERE, "--doctree-dir", SOURCE / "_trees", "--fail-on-warning"]
-    if not (status := build_main([str(word) for word in (*options, "--quiet", SOURCE, SITE)])):
+    if not (status := build_main([str(word) for word in (*options, "--quiet", SOURCE, DRAFT)])):
+        shutil.rmtree(SITE, ignore_errors=True)  # only now, so that a failure leaves the old book
+        DRAFT.rename(SITE)
         print(f"The book is in {SITE / 'index.html'}")
     return status
 

@@ -11,13 +11,14 @@ exclude_patterns = ["_trees"]
 
 nb_execution_mode = "off"
 nb_merge_streams = True
+nb_code_prompt_show, nb_code_prompt_hide = "Show the code", "Hide the code"
 myst_enable_extensions = ["dollarmath", "html_image"]
 myst_heading_anchors = 4
 
 html_theme = "furo"
 html_static_path = ["static"]
 html_css_files = ["book.css"]
-html_js_files = [("live.js", {"defer": "defer"})]
+html_js_files = [(name, {"defer": "defer"}) for name in ("live.js", "enlarge.js")]
 html_math_renderer = "mathml"
 html_show_search_summary = False  # a browser will not fetch excerpts from local files
 html_copy_source = html_show_copyright = False

@@ -3,9 +3,11 @@
 import ast
 import builtins
 import re
+import shlex
 import subprocess
 import symtable
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import ipywidgets
@@ -14,7 +16,7 @@ import numpy as np
 import pytest
 
 import uqlib as uq
-from notebooks import recorder, run
+from notebooks import handouts, recorder, run
 
 ROOT = Path(__file__).parents[1]
 LESSONS = sorted(ROOT.glob("notebooks/*.ipynb"))
@@ -53,12 +55,55 @@ def test_every_exercise_has_a_solution_that_gives_nothing_away(lesson):
     assert len(solutions) >= 2 or text.startswith("# 00")
     for number, index in enumerate(solutions, 1):
         cell = lesson.cells[index]
-        assert f"**{number}.**" in lesson.cells[index - 1].source
+        before = next(c for c in lesson.cells[index::-1] if c.cell_type == "markdown")
+        assert f"**{number}.**" in before.source
         assert cell.metadata == {"tags": ["solution"], "jupyter": {"source_hidden": True}}
         assert cell.source.splitlines()[0] == f"# Solution {number}"
         (output,) = cell.outputs
         assert output.data["text/html"].startswith("<details>")
         assert not re.search(r"\b(True|False)\b", output.data["text/plain"])
+
+
+def test_one_exercise_has_the_student_write_the_algorithm_and_check_it(lesson):
+    places = [i for i, cell in enumerate(lesson.cells) if "check" in cell.metadata.get("tags", [])]
+    assert places or lesson.cells[0].source.startswith("# 00")
+    for place in places:
+        check, solution = lesson.cells[place : place + 2]
+        name = re.search(r"^def (check_\w+)", check.source, re.MULTILINE)[1]
+        assert re.search(r"assert|raise ", check.source)
+        assert is_solution(solution) and f"{name}(" in solution.source
+
+
+def figures_of(cell):
+    return [output for output in cell.get("outputs", []) if "image/png" in output.get("data", {})]
+
+
+def test_every_figure_has_a_caption_and_alt_text(lesson):
+    widgets = list(recorder.widget_cells(lesson).values())
+    for cell, following in pairwise(lesson.cells):
+        if figures_of(cell) or cell in widgets:
+            assert len(figures_of(cell)) <= 1, cell.source
+            assert len(cell.metadata.get("mystnb", {}).get("image", {}).get("alt", "")) > 20
+            assert following.source.startswith("**Figure.** "), cell.source
+
+
+def test_the_opening_picture_comes_before_any_code(lesson):
+    widgets = list(recorder.widget_cells(lesson).values())
+    for cell in of_type(lesson, "code"):
+        assert cell.metadata.get("tags") == ["hide-input"], cell.source
+        assert cell.metadata.jupyter == {"source_hidden": True}
+        if figures_of(cell) or cell in widgets:
+            return
+    pytest.fail("the lesson has no picture")
+
+
+def test_the_readme_lists_every_lesson_under_its_title():
+    rows = re.findall(
+        r"^\| (\d\d) \| \[(.+?)\]\((.+?)\)", (ROOT / "README.md").read_text("utf-8"), re.M
+    )
+    assert [ROOT / path for _, _, path in rows] == LESSONS
+    for number, title, path in rows:
+        assert nbformat.read(ROOT / path, 4).cells[0].source.startswith(f"# {number} · {title}\n")
 
 
 def test_headings_and_links_are_in_order(lesson):
@@ -67,6 +112,7 @@ def test_headings_and_links_are_in_order(lesson):
     levels = [len(marks) for marks in re.findall(r"^(#+) ", text, re.MULTILINE)]
     assert re.match(r"# \d\d · ", text) and levels.count(1) == 1 and max(np.diff(levels)) <= 1
     assert text.startswith("# 00") or ("## Remember" in text and "**Limits.**" in text)
+    assert re.findall(r"^## (.*)", text, re.MULTILINE)[-1] == "References"
     for target in re.findall(r"\]\((?!http|#)([^)#]+\.\w+)[)#]", text):
         assert (ROOT / "notebooks" / target).exists(), target
 
@@ -76,7 +122,7 @@ def test_every_widget_is_one_that_ci_drives_and_the_book_shows(lesson):
     for cell in of_type(lesson, "code"):
         assert not re.search(r"\binteract(ive)?\(", cell.source)
         if "live_figure(" in cell.source:
-            assert cell.execution_count in recorded, "it must be the cell's last expression"
+            assert cell in recorded.values(), "it must be the cell's last expression"
 
 
 def test_flows_are_not_drawn_on_black(lesson):
@@ -162,20 +208,66 @@ def script(name, *arguments):
     return subprocess.run(command, capture_output=True, text=True)
 
 
-def test_handouts_keep_everything_but_the_solutions(tmp_path):
-    assert script("handouts.py", tmp_path).returncode == 0
+@pytest.fixture(scope="module")
+def handed_out(tmp_path_factory):
+    handouts.write_handouts(folder := tmp_path_factory.mktemp("handouts"))
+    return folder
+
+
+def test_handouts_keep_everything_but_the_solutions(handed_out):
     for path in LESSONS:
-        original, handout = nbformat.read(path, 4), nbformat.read(tmp_path / path.name, 4)
+        original, handout = nbformat.read(path, 4), nbformat.read(handed_out / path.name, 4)
         nbformat.validate(handout)
         assert not re.search(r"# Solution|solution\(\)|of the solution", nbformat.writes(handout))
+        assert handouts.INSTALL in handout.cells[0].source
         for before, after in zip(original.cells, handout.cells, strict=True):
             if is_solution(before):
                 assert (after.source, after.outputs, after.metadata) == ("# Your answer", [], {})
             elif before.cell_type == "code":
                 assert after == before
-            else:
-                for target in re.findall(r"\]\((?!http|#)([^)#]+\.\w+)[)#]", after.source):
-                    assert (tmp_path / target).exists(), (path.name, target)
+
+
+def test_every_link_in_the_handouts_leads_somewhere(handed_out):
+    pages = {page: page.read_text("utf-8") for page in handed_out.rglob("*.md")}
+    for lesson in handed_out.glob("*.ipynb"):
+        pages[lesson] = " ".join(c.source for c in of_type(nbformat.read(lesson, 4), "markdown"))
+    assert handed_out / "docs/tests.md" in pages
+    for page, text in pages.items():
+        for target in re.findall(r"(?:\]\(|src=\")(?!http|#)([^)#\"]+\.\w+)[)#\"]", text):
+            assert (page.parent / target).resolve().is_relative_to(handed_out), (page, target)
+            assert (page.parent / target).exists(), (page, target)
+
+
+def test_the_handouts_install_uqlib_by_themselves(handed_out, tmp_path):
+    offline = ["--no-deps", "--no-index", "--no-build-isolation", "--no-compile", "-t", tmp_path]
+    command = [sys.executable, "-m", *shlex.split(handouts.INSTALL)[:3], *offline]
+    subprocess.run(command, cwd=handed_out, check=True, capture_output=True)
+    assert (tmp_path / "uqlib/data/landsat.npz").exists()
+    for file in ROOT.glob("uqlib/**/*.*"):
+        assert file.parent.name == "__pycache__" or (tmp_path / file.relative_to(ROOT)).exists()
+
+
+def test_handouts_keep_a_students_work_and_renew_the_rest(tmp_path, monkeypatch):
+    def hand_out(**files):
+        monkeypatch.setattr(handouts, "contents", lambda: files)
+        return handouts.write_handouts(tmp_path)
+
+    (tmp_path / "notes").write_bytes(b"mine")
+    assert hand_out(first=b"old", second=b"old", dropped=b"old", notes=b"ours") == ["notes"]
+    (tmp_path / "first").write_bytes(b"my answer")
+    for _ in range(2):
+        assert hand_out(first=b"new", second=b"new") == ["first"]
+        found = {file.name: file.read_bytes() for file in tmp_path.glob("[!.]*")}
+        assert found == {"first": b"my answer", "second": b"new", "notes": b"mine"}
+
+
+def test_widgets_are_found_in_a_lesson_that_was_run_twice_and_saved():
+    lesson = nbformat.read(LESSONS[5], 4)
+    places = list(recorder.widget_cells(lesson))
+    for cell in of_type(lesson, "code"):
+        cell.execution_count += 40
+    lesson.cells.insert(1, nbformat.v4.new_code_cell(""))
+    assert places and list(recorder.widget_cells(lesson)) == places
 
 
 def test_handouts_never_replace_the_lessons():

@@ -1,23 +1,26 @@
 // Gives each recorded figure its controls. The frames are numbered with the last control fastest.
-for (const figure of document.querySelectorAll(".live")) {
+for (const figure of document.querySelectorAll("div")) {
+  const picture = figure.dataset.frames && figure.querySelector("img");
+  if (!picture) continue;
+  /** @type {{name: string, labels: string[], start: number}[]} */
   const controls = JSON.parse(figure.dataset.controls ?? "[]");
-  const picture = figure.querySelector("img");
-  const url = (frame) => `${figure.dataset.frames}-${frame}.webp`;
+  const url = (/** @type {number} */ frame) => `${figure.dataset.frames}-${frame}.webp`;
 
   const sliders = controls.map(({ name, labels, start }) => {
     const slider = document.createElement("input");
     Object.assign(slider, { type: "range", min: 0, max: labels.length - 1, value: start });
     const label = document.createElement("label");
-    label.append(name, slider, document.createElement("span"));
+    const readout = document.createElement("span");
+    label.append(name, slider, readout);
     picture.before(label);
-    return slider;
+    return { slider, readout };
   });
 
   const show = () => {
     let frame = 0;
     controls.forEach(({ labels }, index) => {
-      const slider = sliders[index];
-      slider.nextSibling.textContent = slider.ariaValueText = labels[slider.valueAsNumber];
+      const { slider, readout } = sliders[index];
+      readout.textContent = slider.ariaValueText = labels[slider.valueAsNumber];
       frame = frame * labels.length + slider.valueAsNumber;
     });
     picture.src = url(frame);
