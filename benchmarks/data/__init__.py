@@ -1,1 +1,6 @@
-"""The public data, and the networks that are trained on it."""
+"""Public data, and the networks that the benchmarks train on it."""
+
+from benchmarks.data.networks import held_out
+from benchmarks.data.sources import path
+
+__all__ = ["held_out", "path"]

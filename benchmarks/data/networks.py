@@ -8,7 +8,7 @@ from PIL import Image
 from torch.nn import functional
 
 import uqlib as uq
-from benchmarks.common import SHARED
+from benchmarks.data.sources import TRAINED, path
 from uqlib import nets
 
 VOID = 11  # CamVid's label for pixels of no class
@@ -16,7 +16,7 @@ VOID = 11  # CamVid's label for pixels of no class
 
 def lidc(split: str, side: int = 48):
     """Central crops: inputs (N, 1, side, side) and four outlines (N, 4, side, side)."""
-    data = np.load(SHARED / "data/lidc_crops.npz")
+    data = np.load(path("lidc"))
     chosen = (data["patient"] % 5 == 0) == (split == "test")
     centre = slice((71 - side) // 2, (71 - side) // 2 + side)
     hounsfield = data["images"][chosen, None, centre, centre].clip(-1100, 600)
@@ -44,7 +44,7 @@ def camvid(split: str, folder: Path | None = None):
     if folder and (split == "test" or (Path(folder) / split).is_dir()):
         images, labels = read_camvid_folder(folder, split)
     else:
-        data = np.load(SHARED / "data/camvid_120x160.npz")
+        data = np.load(path("camvid"))
         images, labels = (data[key][data["split"] == split] for key in ("images", "labels"))
     return np.moveaxis(np.sqrt(images / np.float32(255)) * 4 - 2.4, -1, 1), labels
 
@@ -54,12 +54,12 @@ def held_out_images(name: str, folder: Path | None = None) -> uq.datasets.Images
     if name == "lidc":
         (inputs, labels), patients = (
             lidc("test"),
-            np.load(SHARED / "data/lidc_crops.npz")["patient"],
+            np.load(path("lidc"))["patient"],
         )
         return uq.datasets.Images(inputs, inputs[:, 0], labels, patients[patients % 5 == 0])
     (inputs, labels), drives = camvid("test", folder), None
     if not folder:
-        data = np.load(SHARED / "data/camvid_120x160.npz")
+        data = np.load(path("camvid"))
         drives = np.array([name.split("_")[0] for name in data["name"][data["split"] == "test"]])
     return uq.datasets.Images(inputs, np.moveaxis(inputs, 1, -1), labels, drives)
 
@@ -96,7 +96,7 @@ def train_camvid(network, folder=None):
     nets.train(network, draw, loss=loss, steps=3000, weight_decay=0.05, rng=0)
 
 
-def trained(name: str, output: Path, folder: Path | None = None):
+def trained(name: str, output: Path = TRAINED, folder: Path | None = None):
     """The SSN for "lidc" or "camvid", trained unless `output` already holds its weights."""
     channels, classes, fit = {"lidc": (1, 1, train_lidc), "camvid": (3, 11, train_camvid)}[name]
     torch.manual_seed(0)
@@ -107,3 +107,12 @@ def trained(name: str, output: Path, folder: Path | None = None):
         output.mkdir(parents=True, exist_ok=True)
         nets.save_weights(network, weights)
     return nets.load_weights(network, weights)
+
+
+def held_out(name: str, tile: int = 64):
+    """The SSN and its test `Images` for "nodules", "landsat" (in tiles), "lidc" or "camvid"."""
+    if name == "landsat":
+        return nets.pretrained("landsat_ssn"), uq.datasets.landsat(tile=tile)
+    if name == "nodules":
+        return nets.pretrained("nodule_ssn"), uq.datasets.nodules()
+    return trained(name), held_out_images(name)
