@@ -76,6 +76,8 @@ def as_page(lesson: Path) -> nbformat.NotebookNode:
         tags = cell.metadata.get("tags", [])
         for data in (output.data for output in cell.outputs if "data" in output):
             data.pop(WIDGET, None)
+            if data.get("text/plain", "").startswith("VBox("):
+                data["text/plain"] = "These controls need Python: run the lesson in JupyterLab."
             if "solution" in tags and "text/html" in data:
                 data["text/html"] = data["text/html"].replace("<details>", "<details open>", 1)
         if "solution" in tags:

@@ -1,20 +1,15 @@
-"""Describe uqlib's public names and signatures, and say where they break an older description.
+"""Say where today's uqlib breaks the names and calls that a release documented.
 
-`python -m tests.public_api > tests/files/api-VERSION.json` records a release.
+tests/files/api-VERSION.json maps each name that the README, the manual or a lesson showed to null,
+or for a function to its parameters as [name, kind, default]: the positional ones, and the keywords
+that were shown. `f().x` stands for the member x of what f returns.
 """
 
 import ast
-import dataclasses
 import inspect
-import json
 import pkgutil
-import sys
 import textwrap
 
-import uqlib as uq
-
-PACKAGES = ("factors", "inference", "nets", "rft", "viz", "warp")
-MODULES = ("batch", "datasets", "io")
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 REQUIRED = "required"
 
@@ -31,51 +26,30 @@ def parameters(function):
     return [[one.name, one.kind.name, default(one.default)] for one in listed]
 
 
-def members(cls):
-    """What uqlib gives a class or assigns to its instances, as opposed to torch or ipywidgets."""
-    names = (
-        {field.name for field in dataclasses.fields(cls)}
-        if dataclasses.is_dataclass(cls)
-        else set()
-    )
+def instance_attributes(cls):
+    """What uqlib's classes declare, or assign to `self`."""
+    names = set()
     for base in (base for base in cls.__mro__ if base.__module__.startswith("uqlib")):
-        names |= {*vars(base), *inspect.get_annotations(base)}
+        names |= set(inspect.get_annotations(base))
         for node in ast.walk(ast.parse(textwrap.dedent(inspect.getsource(base)))):
             stored = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
             if stored and getattr(node.value, "id", "") == "self":
                 names.add(node.attr)
-    return {name for name in names if not name.startswith("_")}
+    return names
 
 
 def describe(path):
     """The parameters of whatever `path` names; None if it is no function. Raises if it is gone."""
-    owner, _, name = path.rpartition(".")
-    owner = pkgutil.resolve_name(owner)
-    if inspect.isclass(owner) and name in members(owner) and not hasattr(owner, name):
-        return None  # set on instances
+    owner_path, _, name = path.rpartition(".")
+    owner = pkgutil.resolve_name(owner_path.removesuffix("()"))
+    if owner_path.endswith("()"):
+        function = inspect.unwrap(owner)
+        owner = function.__annotations__["return"]
+        owner = function.__globals__[owner] if isinstance(owner, str) else owner
+    if inspect.isclass(owner) and not hasattr(owner, name) and name in instance_attributes(owner):
+        return None
     value = getattr(owner, name)
     return parameters(value) if callable(value) else None
-
-
-def snapshot():
-    paths = {f"uqlib.{name}" for name in uq.__all__}
-    for module in (getattr(uq, name) for name in PACKAGES + MODULES):
-        own = [
-            name
-            for name, value in vars(module).items()
-            if getattr(value, "__module__", "").startswith(module.__name__)
-            or (name.isupper() and name != "TYPE_CHECKING")
-        ]
-        for name in getattr(module, "__all__", [*own, *["Raster"] * (module is uq.io)]):
-            value = getattr(module, name)
-            if name.startswith("_"):
-                continue
-            paths.add(f"{module.__name__}.{name}")
-            if callable(value) and "._" not in value.__module__:
-                paths.add(f"{value.__module__}.{name}")  # pickles name the defining module
-            if inspect.isclass(value):
-                paths |= {f"{module.__name__}.{name}.{member}" for member in members(value)}
-    return {path: describe(path) for path in sorted(paths)}
 
 
 def broken_calls(old, new):
@@ -86,9 +60,10 @@ def broken_calls(old, new):
         return ["cannot be called"]
     reasons, known = [], {name for name, _, _ in old}
     now = {name: (index, kind, default) for index, (name, kind, default) in enumerate(new)}
+    takes_any_keyword = any(kind == "VAR_KEYWORD" for _, kind, _ in new)
     for index, (name, kind, default) in enumerate(old):
         if name not in now:
-            reasons.append(f"lost {name}")
+            reasons += [f"lost {name}"] * (kind != "KEYWORD_ONLY" or not takes_any_keyword)
         elif kind in POSITIONAL and now[name][:2] != (index, kind):
             reasons.append(f"moved {name}")
         elif default not in (REQUIRED, now[name][2]):
@@ -105,8 +80,3 @@ def breaks(release):
         except (AttributeError, ImportError):
             found.append(f"{path} is gone")
     return found
-
-
-if __name__ == "__main__":
-    lines = (f"{json.dumps(path)}: {json.dumps(entry)}" for path, entry in snapshot().items())
-    sys.stdout.write("{\n" + ",\n".join(lines) + "\n}\n")

@@ -23,20 +23,26 @@ MAY_USE = {
 # Released calls that lead upward; each imports only when it is called.
 UPWARD = {
     ("uqlib/inference/result.py", "viz"),  # result.plot()
-    ("uqlib/io/__init__.py", "loading"),  # io.load, another name for uq.load
     ("uqlib/viz/__init__.py", "explorer"),  # uq.viz.Explorer
     ("uqlib/datasets.py", "nets"),  # the shipped networks' predictions
 }
 
 
-def packages_used(file):
+def names_imported(file):
     package = ".".join(file.relative_to(ROOT).parts[:-1])
     for node in ast.walk(ast.parse(file.read_text("utf-8"))):
         names = [alias.name for alias in getattr(node, "names", []) if isinstance(alias, ast.alias)]
         if isinstance(node, ast.ImportFrom):
             module = resolve_name("." * node.level + (node.module or ""), package)
             names = [f"{module}.{name}" for name in names]
-        yield from (name.split(".")[1] for name in names if name.startswith("uqlib."))
+        yield from (name.split(".")[1:] for name in names if name.startswith("uqlib."))
+
+
+def test_no_package_imports_what_is_private_to_another():
+    for file in ROOT.glob("uqlib/**/*.py"):
+        home = file.relative_to(ROOT).parts[1].removesuffix(".py")
+        for package, *inside in names_imported(file):
+            assert package == home or not any(part.startswith("_") for part in inside), file
 
 
 def test_each_package_uses_only_those_below_it():
@@ -45,6 +51,6 @@ def test_each_package_uses_only_those_below_it():
         name = file.relative_to(ROOT)
         home = name.parts[1].removesuffix(".py")
         allowed = set() if home.startswith("_") else MAY_USE[home] | {home}
-        used = {package for package in packages_used(file) if not package.startswith("_")}
+        used = {package for package, *_ in names_imported(file) if not package.startswith("_")}
         upward |= {(name.as_posix(), package) for package in used - allowed}
     assert upward == UPWARD

@@ -100,7 +100,7 @@ def test_an_install_from_git_runs_the_readme_with_nowhere_to_write(tmp_path):
     python("-m", "pip", "wheel", *offline, "-w", tmp_path, f"git+{source.as_uri()}")
     python("-m", "pip", "install", *offline, "--no-compile", "-t", site, *tmp_path.glob("*.whl"))
     # A file in each cache folder's place blocks writing even for root, who ignores permissions.
-    for folder in [site / "uqlib", *(p for p in (site / "uqlib").iterdir() if p.is_dir())]:
+    for folder in {file.parent for file in site.rglob("*.py")}:
         (folder / "__pycache__").touch()
     (blocked := tmp_path / "cache").touch()
     empty.mkdir()
@@ -110,6 +110,7 @@ def test_an_install_from_git_runs_the_readme_with_nowhere_to_write(tmp_path):
     )
     printed = python("-c", code, cwd=empty, PYTHONPATH=str(site), XDG_CACHE_HOME=str(blocked))
     assert "Significant" in printed and printed.endswith(str(site / "uqlib" / "data"))
+    assert not list(tmp_path.rglob("*.nbi")), "Numba found a place for its cache after all"
 
 
 def test_the_readme_opens_the_authors_example(shared, tmp_path):
@@ -125,15 +126,25 @@ def test_code_in_the_docs_runs(page, tmp_path):
     assert python("-c", code_of(page), cwd=tmp_path)
 
 
+def names_in_code(page):
+    """The dotted names with which the page's code spans begin."""
+    spans = re.findall(r"`([^`]+)`", re.sub(r"```.*?```", "", page, flags=re.DOTALL))
+    return {name for span in spans for name in re.match(r"[\w.]*", span)[0].split(".") if name}
+
+
 def test_the_api_page_names_everything_public():
-    page = (ROOT / "docs/api.md").read_text("utf-8")
+    named = names_in_code((ROOT / "docs/api.md").read_text("utf-8"))
     packages = (uq, uq.calibration, uq.factors, uq.inference, uq.nets, uq.rft, uq.viz, uq.warp)
-    names = [name for package in packages for name in package.__all__]
-    assert not [name for name in names if not re.search(rf"\b{name}\b", page)]
+    assert {name for package in packages for name in package.__all__} - named == set()
+
+
+def test_a_word_of_prose_or_an_argument_names_nothing():
+    page = 'You can train it: `uq.rotate(model, load=1)`, or `"entropy"`.\n```python\nbuild()\n```'
+    assert names_in_code(page) == {"uq", "rotate"}
 
 
 def test_links_in_the_docs_lead_somewhere():
-    for page in [ROOT / "README.md", ROOT / "data/README.md", *ROOT.glob("docs/**/*.md")]:
+    for page in [*ROOT.glob("*.md"), ROOT / "data/README.md", *ROOT.glob("docs/**/*.md")]:
         for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8")):
             assert (page.parent / target).exists(), (page, target)
 

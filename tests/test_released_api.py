@@ -11,13 +11,18 @@ from tests.public_api import breaks, broken_calls, parameters
 RELEASE = json.loads((Path(__file__).parent / "files/api-0.1.0.json").read_text())
 
 
-def test_every_released_name_and_call_still_works():
-    assert breaks(RELEASE) == []
+UPGRADES = {}  # each deliberate break, and the words of its step in the changelog
+
+
+def test_every_documented_name_and_call_still_works_or_has_an_upgrade_step():
+    assert breaks(RELEASE) == list(UPGRADES)
+    changelog = (Path(__file__).parents[1] / "CHANGELOG.md").read_text("utf-8")
+    assert [words for words in UPGRADES.values() if words not in changelog] == []
 
 
 def test_a_removed_name_is_noticed(monkeypatch):
     monkeypatch.delattr(uq.FactorModel, "plausibility")
-    assert breaks(RELEASE) == ["uqlib.factors.FactorModel.plausibility is gone"]
+    assert "uqlib.FactorModel.plausibility is gone" in breaks(RELEASE)
 
 
 @pytest.mark.parametrize(
@@ -25,6 +30,7 @@ def test_a_removed_name_is_noticed(monkeypatch):
     [
         (lambda a, b=1, c=2, *, n=5, extra=None: 0, []),
         (lambda a=0, b=1, n=5: 0, []),
+        (lambda a, b=1, **options: 0, []),
         (lambda a, b=1: 0, ["lost n"]),
         (lambda a, *, b=1, n=5: 0, ["moved b"]),
         (lambda a, b=1, *, n=6: 0, ["changed the default of n"]),
