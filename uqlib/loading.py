@@ -14,6 +14,7 @@ HOMES = {
     "setting": ".factors.edit.setting",
     "warp": ".warp.transform",
     "calibration": ".calibration.conformal",
+    "audit": ".calibration.auditing",
 }
 
 
@@ -33,9 +34,11 @@ def load(path: PathLike) -> Any:
             return model
         if not ours and suffix != ".npz" and format_named(file):
             raise ValueError("it holds an array, not a model; use uq.io.read_map or read_image")
+        if ours in HOMES:
+            home = import_module(HOMES[ours], __package__)
+            read = home.FORMAT.read if hasattr(home, "FORMAT") else read_archive  # TRANSITIONAL
+            return home.restore(*read(file))
         header, arrays = read_archive(file)
-        if header.get("format") in HOMES:
-            return import_module(HOMES[header["format"]], __package__).restore(header, arrays)
         if header:
             raise ValueError("it holds a network's weights; use uq.nets.load_weights")
         if not {"mean", "loadings"} <= arrays.keys():

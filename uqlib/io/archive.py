@@ -4,42 +4,67 @@ import json
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._checks import Array
+from . import storage
 from .formats.npy import read_npz, write_npz
 from .storage import PathLike, atomic
 
-VERSIONS = {"factor-model": 1, "warp": 1, "weights": 1, "setting": 2, "calibration": 1}
+
+class Archive(NamedTuple):
+    """A saved format and its newest version. The module that owns one declares it as `FORMAT`."""
+
+    name: str
+    version: int
+
+    def save(self, path: PathLike, arrays: Mapping[str, Array | None], **details: Any) -> None:
+        """Write arrays, and a JSON header with the format's name, its version and `details`."""
+        header = json.dumps({"format": self.name, "version": self.version, **details})
+        present = {key: np.asarray(array) for key, array in arrays.items() if array is not None}
+        entries = {"uqlib": np.array(header), **present}
+        if (size := sum(array.nbytes for array in entries.values())) > storage.MAX_BYTES:
+            raise ValueError(
+                f"cannot save {path}: its {size / 2**30:,.1f} GiB are over the limit of "
+                f"{storage.MAX_BYTES / 2**30:g} GiB, so it would not open again"
+            )
+        with atomic(path) as scratch, scratch.open("wb") as file:
+            write_npz(file, entries)
+
+    def read(self, file: Path) -> tuple[dict[str, Any], dict[str, Array]]:
+        """The header and the arrays. Call it inside `with reading(path) as file`."""
+        header = _header(file)
+        if header.get("format") != self.name:
+            raise ValueError(f"its format is {header.get('format', 'foreign')}, not {self.name}")
+        if header["version"] > self.version:
+            raise ValueError(
+                f"it holds {self.name!r} format version {header['version']}, which is newer "
+                "than this uqlib reads; upgrade uqlib"
+            )
+        return header, {key: array for key, array in read_npz(file).items() if key != "uqlib"}
 
 
-def save_archive(
-    path: PathLike, kind: str, arrays: Mapping[str, Array | None], **details: Any
-) -> None:
-    """Write arrays, and a JSON header with the format's name, its version and `details`."""
-    header = json.dumps({"format": kind, "version": VERSIONS[kind], **details})
-    present = {key: np.asarray(array) for key, array in arrays.items() if array is not None}
-    with atomic(path) as scratch, scratch.open("wb") as file:
-        write_npz(file, {"uqlib": np.array(header), **present})
+def _header(file: Path) -> dict[str, Any]:
+    if not (zipfile.is_zipfile(file) and zipfile.Path(file, "uqlib.npy").exists()):
+        return {}
+    return json.loads(read_npz(file, "uqlib")["uqlib"].item())
 
 
 def format_of(path: PathLike) -> str | None:
-    """The format's name if `save_archive` wrote the file, whatever it was named."""
-    path = Path(path).expanduser()
-    if not (zipfile.is_zipfile(path) and zipfile.Path(path, "uqlib.npy").exists()):
-        return None
-    return json.loads(read_npz(path, "uqlib")["uqlib"].item())["format"]
+    """The format's name if `Archive.save` wrote the file, whatever it was named."""
+    return _header(Path(path).expanduser()).get("format")
+
+
+# TRANSITIONAL: the three below go once every owner declares FORMAT.
+VERSIONS = {"factor-model": 1, "warp": 1, "weights": 1, "setting": 2, "calibration": 1}
+
+
+def save_archive(path: PathLike, kind: str, arrays: Any, **details: Any) -> None:
+    Archive(kind, VERSIONS[kind]).save(path, arrays, **details)
 
 
 def read_archive(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
-    """The header and arrays of an .npz file. The header is empty if uqlib did not write it."""
-    arrays = read_npz(path)
-    header = json.loads(arrays.pop("uqlib").item()) if "uqlib" in arrays else {}
-    if header and header["version"] > VERSIONS.get(header["format"], 0):
-        raise ValueError(
-            f"it holds {header['format']!r} format version {header['version']}, which is newer "
-            "than this uqlib reads; upgrade uqlib"
-        )
-    return header, arrays
+    kind = format_of(path)
+    return Archive(kind, VERSIONS.get(kind, 0)).read(path) if kind else ({}, read_npz(path))

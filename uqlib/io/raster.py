@@ -1,60 +1,60 @@
 """An array together with its place in space."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._checks import Array, as_array
-
-
-class NiftiFrame(NamedTuple):
-    """What a NIfTI affine refers to (scanner, MNI, ...), and its unit of length."""
-
-    sform_code: int
-    qform_code: int
-    unit: str
-    header: Any = None  # nibabel's, since its qform may say more than the affine does
+from .grid import Grid, common_grid
 
 
 @dataclass(frozen=True, eq=False)
 class Raster:
-    """An array with what its file says about space. It can be passed wherever an array can."""
+    """An array with what its file says about space. It can be passed wherever an array can.
+
+    >>> uq.io.Raster(np.zeros((6, 7)), spacing=(0.5, 2)).grid.units().name
+    'mm²'
+    """
 
     array: Array
-    spacing: tuple[float, ...] | None = None
-    affine: Array | None = None  # NIfTI's, from voxel indices to millimetres
-    stacked: bool = False  # the first axis counts maps, and is no part of that space
+    spacing: tuple[float, ...] | None = None  # in millimetres
+    affine: Array | None = None
+    stacked: bool = False  # the first axis counts maps, and is no part of space
     names: tuple[str, ...] = ()  # the files of a stack, in order
-    frame: NiftiFrame | None = None
-    bands: bool = False  # the last axis counts colours or bands
+    bands: bool = False  # the last axis counts colours, bands or classes
+    origin: Grid | None = None  # its file's grid, which knows how to be written back
+    frame: Any = None  # TRANSITIONAL
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "array", as_array(self.array, "array"))
+
+    @classmethod
+    def on(cls, grid: Grid | None, array: Any, *, bands: bool = False) -> "Raster":
+        """`array` on `grid`. An axis too many counts maps if it is first, or `bands` if last."""
+        if grid is None:
+            return cls(array, bands=bands)
+        stacked = np.ndim(array) - bands > len(grid.shape)
+        return cls(array, grid.spacing, grid.affine, stacked, bands=bands, origin=grid)
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.array.shape
 
+    @property
+    def grid(self) -> Grid:
+        shape = self.shape[self.stacked : self.array.ndim - self.bands]
+        return replace(
+            self.origin or Grid(()), shape=shape, spacing=self.spacing, affine=self.affine
+        )
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.array, dtype, copy=copy)
 
-    def check_same_space(self, other: "Raster", name: str) -> None:
-        if self.affine is None or other.affine is None:
-            return
-        if self.frame and other.frame:
-            ours, theirs = (one.unit.replace("unknown", "mm") for one in (self.frame, other.frame))
-            if ours != theirs:
-                raise ValueError(
-                    f"{name} has {theirs} as its unit of length, but the other maps have {ours}; "
-                    "resample it, or correct its header"
-                )
-        voxel = np.abs(np.asarray(self.affine)[:3, :3]).max()
-        if not np.allclose(self.affine, other.affine, atol=1e-3 * min(voxel, 1)):
-            raise ValueError(
-                f"{name} has another affine than the other maps, so its voxels lie elsewhere; "
-                "resample it first"
-            )
+    def check_same_space(self, other: "Raster", name: str) -> None:  # TRANSITIONAL
+        if self.affine is not None and other.affine is not None:
+            grids = [Grid((2, 2), affine=one.affine) for one in (self, other)]
+            common_grid({"the other maps": grids[0], name: grids[1]})
 
 
 class Contents(NamedTuple):
@@ -68,9 +68,7 @@ class Contents(NamedTuple):
     may_end_in_alpha: bool = False
     step: float = 0  # between the values that a scaled integer file can hold
     doubt: str = ""  # about its values as data; as a picture it is fine
-    spacing: tuple[float, ...] | None = None
-    affine: Array | None = None
-    frame: NiftiFrame | None = None
+    grid: Grid | None = None  # where the format has a place
 
 
 def widely_readable(array: Array) -> Array:

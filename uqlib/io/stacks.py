@@ -1,7 +1,6 @@
 """Several maps or images as one array: from a folder, a list of files, or one file."""
 
 import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,32 +11,12 @@ import numpy as np
 from .._checks import as_array, scale_warnings, warn
 from .._progress import progress_bar
 from . import bands
-from .files import claimed_size, placed, read_contents, read_image, read_labels, read_map, read_mask
-from .formats import EXTENSIONS, format_named
+from .files import claimed_size, read_contents, read_image, read_labels, read_map, read_mask
+from .folders import files_in, natural_order  # noqa: F401  TRANSITIONAL
+from .formats import EXTENSIONS
+from .grid import common_grid
 from .raster import Raster
 from .storage import PathLike, check_size, reading
-
-
-def _readable(folder: PathLike) -> dict[Path, Any]:
-    listed = sorted(Path(folder).expanduser().iterdir(), key=natural_order)
-    return {file: kind for file in listed if (kind := format_named(file)) and file.name[0] != "."}
-
-
-def natural_order(file: Path) -> tuple[list[Any], str]:
-    parts = re.split(r"(\d+)", file.name.casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], file.name
-
-
-def files_in(folder: PathLike) -> list[Path]:
-    """The folder's readable files by name, with 2 before 10, and without hidden ones.
-
-    JPEGs count only where there is nothing else: beside data they are usually previews.
-    """
-    files = _readable(folder)
-    files = {file: kind for file, kind in files.items() if kind.write} or files
-    if len(examples := {kind: file.name for file, kind in files.items()}) > 1:
-        warn(f"{folder} mixes formats, as in {sorted(examples.values())}; every file is read")
-    return list(files)
 
 
 def _stack(source: Any, read: Callable[..., Raster], **options: Any) -> Raster:
@@ -66,7 +45,7 @@ def _check_alike(first: Raster, first_file: Path, other: Raster, file: Path) -> 
     if is_png and other.array.dtype != first.array.dtype:
         raise ValueError(f"{file} and {first_file} differ in bit depth, so their scales may differ")
     scale_warnings({str(file): other.array, str(first_file): first.array})
-    first.check_same_space(other, str(file))
+    common_grid({str(first_file): first, str(file): other})
 
 
 def read_maps(source: PathLike | Sequence[PathLike], *, key: str | None = None) -> Raster:
@@ -86,15 +65,12 @@ def read_maps(source: PathLike | Sequence[PathLike], *, key: str | None = None) 
             maps = maps[0]
         else:
             warn(f"{source} has both pages and bands; each of its {len(maps)} bands is one volume")
-    return placed(maps, contents, stacked=True)
+    return replace(Raster.on(contents.grid, maps), stacked=True)
 
 
 def read_images(source: PathLike | Sequence[PathLike], **options: Any) -> Raster:
     """Images (N, *S) or (N, *S, bands) from a folder or a list of files; see `read_image`."""
-    images = _stack(source, read_image, **options)
-    if isinstance(source, str | os.PathLike) and len(_readable(source)) > len(images.names):
-        warn(f"{source} also holds JPEGs, which were left out; to read them, list the files")
-    return images
+    return _stack(source, read_image, **options)
 
 
 READERS: dict[str, Callable[..., Raster]] = {
@@ -106,18 +82,25 @@ READERS: dict[str, Callable[..., Raster]] = {
 }
 
 
-def as_raster(value: Any, kind: str, name: str) -> Raster:
+def as_raster(value: Any, kind: str, name: str, ndim: int | None = None) -> Raster:
     """A `kind` of `READERS` from whatever a user passed as `name`.
 
-    That may be an array, a tensor, a `Raster` or a path, or a list of any of these.
+    That may be an array, a tensor, a `Raster` or a path, or a list of any of these. Give `ndim`,
+    the number of axes of space, and one more counts an image's bands or the raters of labels.
     """
     value = list(value) if isinstance(value, Iterator) else value
     first = value[0] if isinstance(value, list | tuple) and value else value
     if isinstance(first, str | os.PathLike):
         read = READERS[kind]
-        return read(value) if first is value or kind == "maps" else _stack(value, read)
-    if isinstance(first, Raster) and first is not value:
-        for index, other in enumerate(value):
-            first.check_same_space(other, f"{name}[{index}]")
-        return replace(first, array=as_array([raster.array for raster in value], name))
-    return value if isinstance(value, Raster) else Raster(as_array(value, name))
+        raster = read(value) if first is value or kind == "maps" else _stack(value, read)
+    elif isinstance(first, Raster) and first is not value:
+        layers = {f"{name}[{i}]": as_raster(one, kind, name) for i, one in enumerate(value)}
+        grid = common_grid({key: replace(one, stacked=False) for key, one in layers.items()})
+        raster = Raster.on(grid, as_array(list(layers.values()), name), bands=first.bands)
+    else:
+        raster = value if isinstance(value, Raster) else Raster(as_array(value, name))
+    if kind == "maps":
+        return replace(raster, stacked=True)
+    if ndim is not None and raster.array.ndim == ndim + 1 and not (raster.stacked or raster.bands):
+        return replace(raster, bands=kind == "image", stacked=kind != "image")
+    return raster

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 PathLike = str | os.PathLike[str]
 
@@ -15,6 +16,10 @@ BEST_COMPRESSION = 1032  # deflate's limit; JPEG's is lower
 
 class DoesNotFit(MemoryError, ValueError):
     """Like every failure to read a file, this is also a ValueError."""
+
+
+def is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike)
 
 
 def check_size(n_bytes: int) -> None:
@@ -52,6 +57,16 @@ def reading(path: PathLike) -> Iterator[Path]:
         ) from error
 
 
+def check_writable(path: PathLike) -> Path:
+    """The file that a save would replace. Renaming onto a read-only file would succeed."""
+    path = Path(path).expanduser().resolve()
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"cannot save {path.name}: there is no folder {path.parent}")
+    if path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
+        raise PermissionError(f"{path} is read-only; choose another name")
+    return path
+
+
 @contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` only once it has been written whole.
@@ -59,9 +74,7 @@ def atomic(path: PathLike) -> Iterator[Path]:
     Write to it from Python. `ndarray.tofile`, which `np.save` and tifffile use when they are
     given a real file, does not notice a disk that fills during its last block.
     """
-    path = Path(path).expanduser().resolve()
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"cannot save {path.name}: there is no folder {path.parent}")
+    path = check_writable(path)
     scratch = path.with_name(f".{uuid.uuid4().hex}{''.join(path.suffixes[-2:]).lower()}")
     try:
         yield scratch

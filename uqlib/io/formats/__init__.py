@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from ..._checks import Array
 from ..raster import Contents, Raster
 from ..storage import PathLike
 from . import jpeg, nifti, npy, png, pt, tiff
@@ -13,7 +14,7 @@ class Format(NamedTuple):
     extensions: tuple[str, ...]
     size: Callable[[Path, str | None], int]  # the bytes that its headers claim
     read: Callable[[Path, str | None], Contents]
-    write: Callable[[IO[bytes], Contents, Raster], None] | None  # None where values would change
+    write: Callable[[IO[bytes], Raster, Array | None], None] | None  # with a palette, or None
 
 
 FORMATS = (

@@ -8,14 +8,16 @@ from typing import IO, Any
 
 import numpy as np
 
-from ..._checks import Array, warn
+from ..._checks import Array
 from ..._progress import progress_bar
-from ..raster import Contents, NiftiFrame, Raster, widely_readable
+from ..grid import Grid
+from ..raster import Contents, Raster, widely_readable
 from ..storage import check_claim
 
 BLOCK = 2**22  # bytes read at a time
 GEOMETRY = ["qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y"]
-GEOMETRY += ["qoffset_z", "sform_code", "srow_x", "srow_y", "srow_z"]
+GEOMETRY += ["qoffset_z", "sform_code", "srow_x", "srow_y", "srow_z", "pixdim"]
+MILLIMETRES = {1: 1000, 3: 0.001}  # by the code of the unit; any other is mm, or names none
 
 
 def _open(path: Path) -> Any:
@@ -40,7 +42,6 @@ def size(path: Path, key: str | None) -> int:
 
 
 def read(path: Path, key: str | None) -> Contents:
-    import nibabel
 
     (kind, claimed), whole = _kind_and_size(path), io.BytesIO()
     with _open(path) as file, progress_bar(claimed, "reading", True) as advance:
@@ -52,48 +53,55 @@ def read(path: Path, key: str | None) -> Contents:
     spatial = [axis for axis in range(min(array.ndim, 3)) if axis < 2 or array.shape[axis] > 1]
     bands = math.prod(array.shape[3:])
     array = array.reshape([array.shape[axis] for axis in spatial] + [bands] * (bands > 1))
-    header, slope = image.header, image.dataobj.slope
+    slope = image.dataobj.slope
     whole.close()
-    unit = nibabel.nifti1.unit_codes.label.get(int(header["xyzt_units"]) % 8, "unknown")
     return Contents(
         np.ascontiguousarray(array),
         band_axis=-1 if bands > 1 else None,
         is_one_picture=True,
         step=0 if slope == 1 else abs(slope),
-        spacing=tuple(float(header.get_zooms()[axis]) for axis in spatial),
-        affine=image.affine,
-        frame=NiftiFrame(int(header["sform_code"]), int(header["qform_code"]), str(unit), header),
+        grid=_grid(image.header, array.shape[: len(spatial)]),
     )
 
 
-def write(file: IO[bytes], contents: Contents, space: Raster) -> None:
+def _grid(header: Any, shape: tuple[int, ...]) -> Grid:
+    """Sizes follow from the affine alone: the sform, or else the qform, or else pixdim."""
+    kept = {name: np.nan_to_num(header[name]).tolist() for name in GEOMETRY}
+    kept["xyzt_units"] = int(header["xyzt_units"]) % 8
+    axes = min(len(header.get_data_shape()), 3)
+    return Grid(
+        shape, affine=_affine(header), header={"format": "NIfTI", "axes": axes, "fields": kept}
+    )
+
+
+def _affine(header: Any) -> Array:
+    unit = MILLIMETRES.get(int(header["xyzt_units"]) % 8, 1)
+    return np.diag([unit, unit, unit, 1]) @ header.get_best_affine()
+
+
+def write(file: IO[bytes], raster: Raster, palette: Array | None) -> None:
     import nibabel
 
-    affine, frame = space.affine, space.frame
+    grid, array = raster.grid, widely_readable(raster.array)
+    if grid.header.get("format") == "nnU-Net":
+        raise ValueError(
+            "its axes are in nnU-Net's order, which is not a NIfTI's. Keep nnU-Net's masks beside "
+            "the .npz files, or give the scan to from_samples as image="
+        )
+    if raster.stacked or raster.bands:  # either goes to the fourth axis
+        array = np.moveaxis(array, 0, -1) if raster.stacked else array
+        array = array.reshape(*(*grid.shape, 1, 1)[:3], -1)
+    array = array.reshape(*array.shape, *[1] * (grid.header.get("axes", 0) - array.ndim))
+    affine = grid.affine if grid.crs is None else None
     if affine is None:
-        affine = np.diag([*(space.spacing or ()), 1.0, 1.0, 1.0][:3] + [1.0])
-    array = widely_readable(_maps_last(contents.array, space))
+        affine = np.diag([*(grid.spacing or ()), 1.0, 1.0, 1.0][:3] + [1.0])
     header = nibabel.Nifti1Image(array, affine, dtype=array.dtype).header
-    if frame is not None:
-        header.set_xyzt_units(frame.unit)
-        if frame.header is not None and np.array_equal(frame.header.get_best_affine(), affine):
-            for name in GEOMETRY:
-                header[name] = frame.header[name]
-            header["pixdim"][:4] = frame.header["pixdim"][:4]
-        elif frame.sform_code or frame.qform_code:
-            header.set_sform(affine, frame.sform_code)
-            header.set_qform(affine, frame.qform_code)
+    header.set_xyzt_units("mm" if grid.spacing else None)
+    original = header.copy()
+    for name, value in grid.header.get("fields", {}).items():
+        original[name] = value
+    if np.allclose(_affine(original), affine, rtol=1e-5, atol=1e-8):  # else it has been moved since
+        header = original
     image: Any = nibabel.Nifti1Image(array, None, header)
     image.header["pixdim"] = header["pixdim"]  # nibabel resets a single slice's thickness
     image.to_stream(file)
-
-
-def _maps_last(array: Array, space: Raster) -> Array:
-    """NIfTI counts the maps of a stack on its fourth axis."""
-    grid = space.shape[space.stacked :][: len(space.spacing or space.shape)]
-    starts_with_grid = array.shape[: len(grid)] == grid
-    if array.shape[1 : 1 + len(grid)] == grid and (space.stacked or not starts_with_grid):
-        return np.moveaxis(array.reshape(*array.shape, *[1] * (3 - len(grid))), 0, -1)
-    if not starts_with_grid and space.affine is not None:
-        warn(f"data has shape {array.shape}, but the affine of like is for a grid of {grid}")
-    return array

@@ -30,8 +30,8 @@ def read(path: Path, key: str | None) -> Contents:
     return Contents(np.load(path, allow_pickle=False))
 
 
-def write(file: IO[bytes], contents: Contents, space: Raster) -> None:
-    np.save(file, contents.array)
+def write(file: IO[bytes], raster: Raster, palette: Array | None) -> None:
+    np.save(file, raster.array)
 
 
 def _entries(archive: zipfile.ZipFile, only: str | None) -> dict[str, zipfile.ZipInfo]:
@@ -71,8 +71,8 @@ def read_zipped(path: Path, key: str | None) -> Contents:
     return Contents(pick(read_npz(path, key), key))
 
 
-def write_zipped(file: IO[bytes], contents: Contents, space: Raster) -> None:
-    write_npz(file, {"arr_0": contents.array})
+def write_zipped(file: IO[bytes], raster: Raster, palette: Array | None) -> None:
+    write_npz(file, {"arr_0": raster.array})
 
 
 def write_npz(file: IO[bytes], arrays: dict[str, Any]) -> None:

@@ -7,6 +7,7 @@ from typing import IO
 import numpy as np
 from PIL import Image, PngImagePlugin
 
+from ..._checks import Array
 from ..raster import Contents, Raster
 from ..storage import BEST_COMPRESSION, check_claim, check_size
 
@@ -56,11 +57,11 @@ def read(path: Path, key: str | None) -> Contents:
     )
 
 
-def write(file: IO[bytes], contents: Contents, space: Raster) -> None:
+def write(file: IO[bytes], raster: Raster, palette: Array | None) -> None:
     from imagecodecs import png_encode
 
-    array, palette = contents.array, contents.palette
-    if array.ndim > 2 and contents.band_axis is None:
+    array = raster.array
+    if array.ndim > 2 and not raster.bands:
         array = array.squeeze()  # a map that kept its channel axis
     is_picture = array.ndim == 2 or (array.ndim == 3 and array.shape[2] == 3)
     if not is_picture or not (array.min() >= 0 and float(array.max()) < 2**16) or (array % 1).any():

@@ -6,6 +6,7 @@ import zipfile
 from pathlib import Path
 from typing import IO
 
+from ..._checks import Array
 from ..raster import Contents, Raster
 from .npy import pick
 from .stand_ins import NUMPY, array_of
@@ -40,7 +41,7 @@ def read(path: Path, key: str | None) -> Contents:
     return Contents(array_of(pick(loaded, key) if isinstance(loaded, dict) else loaded))
 
 
-def write(file: IO[bytes], contents: Contents, space: Raster) -> None:
+def write(file: IO[bytes], raster: Raster, palette: Array | None) -> None:
     import torch
 
-    torch.save(torch.from_numpy(contents.array.copy()), file)
+    torch.save(torch.from_numpy(raster.array.copy()), file)

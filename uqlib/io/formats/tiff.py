@@ -85,17 +85,17 @@ def _as_shown(contents: Contents, page: Any) -> Contents:
     return contents._replace(array=~contents.array, doubt=doubt * ("tifffile" in page.software))
 
 
-def write(file: IO[bytes], contents: Contents, space: Raster) -> None:
+def write(file: IO[bytes], raster: Raster, palette: Array | None) -> None:
     import tifffile
 
-    array = widely_readable(contents.array)
+    array = widely_readable(raster.array)
     if array.ndim < 2:
         raise ValueError("TIFF holds pictures; use .npy for a 1D array")
     options: dict[str, Any] = {"photometric": "minisblack"}
-    if contents.band_axis is not None and array.ndim > 2 and array.shape[-1] > 1:
+    if raster.bands and array.ndim > 2 and array.shape[-1] > 1:
         bands = array.shape[-1]
         is_colour = array.dtype.kind == "u" and (bands == 3 or bands == 4 and np.ptp(array[..., 3]))
         options = {"photometric": "rgb" if is_colour else "minisblack", "planarconfig": "contig"}
-    elif array.shape[2:] == (3,) and contents.array.dtype == np.uint8 and not space.stacked:
+    elif array.shape[2:] == (3,) and raster.array.dtype == np.uint8 and not raster.stacked:
         options = {"photometric": "rgb", "metadata": {UNMARKED: True}}
     tifffile.imwrite(file, array, **options)
