@@ -10,6 +10,7 @@ from .archive import Archive, format_of
 from .files import read_image, read_labels, read_map, read_mask, write
 from .folders import files_in, holds_model, predictions_in
 from .grid import Grid, Units, common_grid
+from .members import Members, read_probabilities
 from .names import Items, collect, file_stem, pair
 from .raster import Raster
 from .stacks import as_raster, read_images, read_maps

@@ -103,9 +103,7 @@ def _placed_like(data: Raster, like: Any) -> Raster:
     if grid.spacing is None and grid.affine is None and not grid.header:
         return data
     if data.spacing is None and data.affine is None:
-        is_stack = shape[1:] == grid.shape and (
-            shape[:-1] != grid.shape or getattr(like, "stacked", 0)
-        )
+        is_stack = shape[:-1] != grid.shape or getattr(like, "stacked", 0)
         bands = data.bands or (len(shape) > ndim and not (data.stacked or is_stack))
         data = Raster(data.array, stacked=len(shape) - bands > ndim, bands=bands)
     return Raster.on(common_grid({"like": grid, "data": data}), data.array, bands=data.bands)

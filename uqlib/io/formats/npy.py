@@ -1,23 +1,31 @@
 """NumPy's .npy and .npz."""
 
+import io
 import math
 import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from tqdm.utils import CallbackIOWrapper
 
-from ..._checks import Array
+from ..._checks import Array, as_array
 from ..._progress import progress_bar
 from ..raster import Contents, Raster
-from ..storage import check_claim, check_size
+from ..storage import check_claim, check_size, reading
+
+
+def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, Any]:
+    npy = np.lib.format
+    old = npy.read_magic(file) == (1, 0)
+    return (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
 
 
 def _claimed(file: IO[bytes], room: int) -> int:
-    npy = np.lib.format
-    old = npy.read_magic(file) == (1, 0)
-    shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
+    shape, _, dtype = _header(file)
     return 0 if dtype.hasobject else check_claim(math.prod(shape) * dtype.itemsize, room)
 
 
@@ -78,3 +86,47 @@ def write_zipped(file: IO[bytes], raster: Raster, palette: Array | None) -> None
 def write_npz(file: IO[bytes], arrays: dict[str, Any]) -> None:
     with progress_bar(sum(array.nbytes for array in arrays.values()), "saving", True) as advance:
         np.savez_compressed(CallbackIOWrapper(advance, file, "write"), **arrays)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """The array of an .npy or .npz file, to be read piece by piece. It may be of any size."""
+
+    path: Path
+    key: str | None
+    shape: tuple[int, ...]
+    is_fortran: bool  # the order in which `opened` gives the values
+    dtype: Any
+
+    @classmethod
+    def of(cls, path: Path, key: str | None) -> "Stream":
+        with reading(path), ExitStack() as stack:
+            file, key = _open(path, key, stack)
+            shape, is_fortran, dtype = _header(file)
+            return cls(path, key, shape, is_fortran, as_array(np.empty(0, dtype), "it").dtype)
+
+    @contextmanager
+    def opened(self) -> Iterator[Callable[[int], Array]]:
+        """Yield a function that gives the next n values."""
+        with ExitStack() as stack:
+            file = _open(self.path, self.key, stack)[0]
+            _, is_fortran, dtype = _header(file)
+
+            def read(n: int) -> Array:
+                with reading(self.path):  # a zip compares its checksum with the last bytes
+                    if len(data := file.read(n * dtype.itemsize)) < n * dtype.itemsize:
+                        raise EOFError("it ends early")
+                return np.frombuffer(data, dtype)
+
+            if is_fortran != self.is_fortran:
+                check_size(math.prod(self.shape) * dtype.itemsize)
+                file = io.BytesIO(read(math.prod(self.shape)).reshape(self.shape[::-1]).T.tobytes())
+            yield read
+
+
+def _open(path: Path, key: str | None, stack: ExitStack) -> tuple[IO[bytes], str | None]:
+    if path.suffix.lower() == ".npy":
+        return stack.enter_context(path.open("rb")), None
+    archive = stack.enter_context(zipfile.ZipFile(path))
+    entry = pick(_entries(archive, None), key)
+    return stack.enter_context(archive.open(entry)), entry.filename.removesuffix(".npy")
