@@ -12,6 +12,7 @@ from ._checks import Array, Seed, as_finite
 
 Device = str | torch.device
 CONVOLUTIONS = {1: nn.Conv1d, 2: nn.Conv2d, 3: nn.Conv3d}
+_LARGEST_INPUT = 1e15  # sums of squares must stay within float32
 
 
 class AdamW(torch.optim.AdamW):
@@ -57,7 +58,14 @@ def in_mode(network: nn.Module, *, training: bool) -> Iterator[None]:
 def as_input(value: Any, name: str, network: nn.Module) -> Tensor:
     """`value` as a tensor with the dtype and device of the network's parameters."""
     like = next((p for p in network.parameters() if p.is_floating_point()), torch.empty(0))
-    return torch.from_numpy(as_finite(value, name).copy()).to(like.dtype).to(like.device)
+    array = as_finite(value, name)
+    extreme = max(float(array.min(initial=0)), float(array.max(initial=0)), key=abs)
+    if abs(extreme) > min(_LARGEST_INPUT, torch.finfo(like.dtype).max):
+        raise ValueError(
+            f"{name} holds {extreme:.3g}, which overflows in a network. If that marks missing "
+            "pixels, fill them as in training"
+        )
+    return torch.from_numpy(array.copy()).to(like.dtype).to(like.device)
 
 
 def float64(tensor: Tensor) -> Tensor:

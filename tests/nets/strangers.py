@@ -72,6 +72,31 @@ def segformer():
     return transformers.SegformerForSemanticSegmentation(config)
 
 
+class Residual(nn.Conv2d):
+    def forward(self, scores):
+        return scores + super().forward(scores)
+
+
+def residual_top(classes):
+    """The ending of MONAI's `UNet(num_res_units=2)`: scores, normalised, and then refined."""
+    down = nn.Conv2d(3, 16, 3, 2, 1), nn.PReLU()
+    up = nn.ConvTranspose2d(16, classes, 3, 2, 1, 1), nn.InstanceNorm2d(classes), nn.PReLU()
+    return nn.Sequential(*down, *up, Residual(classes, classes, 3, padding=1))
+
+
+def with_queries(name):
+    """Networks whose result is a class and a mask or box for each of 16 queries."""
+    transformers = pytest.importorskip("transformers")
+    if name == "EoMT":
+        sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+        config = transformers.EomtConfig(**sizes, image_size=64, num_queries=16, num_blocks=1)
+        return transformers.EomtForUniversalSegmentation(config)
+    resnet = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8], depths=[1])
+    sizes = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "num_queries": 16}
+    config = transformers.DetrConfig(backbone_config=resnet, **sizes)
+    return transformers.DetrForObjectDetection(config)
+
+
 STRANGERS = {
     "U-Net": lambda: nets.UNet(3, CLASSES, width=8, levels=2),
     "auxiliary head": WithAuxiliaryHead,

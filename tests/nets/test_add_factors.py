@@ -8,10 +8,12 @@ from torch import nn
 from torch.nn import functional
 
 import uqlib as uq
-from tests.nets.strangers import CLASSES, STRANGERS, Tail, stranger
+from tests.nets.strangers import CLASSES, STRANGERS, Tail, residual_top, stranger, with_queries
 from uqlib import nets
 from uqlib.nets import laplace
-from uqlib.nets.layers import result_of
+from uqlib.nets.last_layer import _pixels
+from uqlib.nets.outputs import features_of
+from uqlib.nets.tail import split_at
 
 
 @pytest.fixture
@@ -21,7 +23,7 @@ def inputs(rng):
 
 
 def own_logits(network, image):
-    logits = result_of(network(torch.tensor(image[None]))).detach()
+    logits = features_of(network(torch.tensor(image[None]))).detach()
     return (
         functional.interpolate(logits, image.shape[1:], mode="bilinear")[0].movedim(0, -1).numpy()
     )
@@ -48,8 +50,9 @@ def test_the_prediction_is_the_networks_own(name, inputs):
 def test_a_factor_is_what_the_network_does_with_other_weights(name, inputs):
     plain = stranger(name)
     network = nets.add_factors(plain, inputs, rank=2, rng=0)
+    seen = split_at(plain, network.layer, torch.tensor(inputs[0]), "logits")
     change = (
-        network._directions(torch.tensor(inputs[0]))[1][1] * network.spread / network.raw_spread
+        network.gaussian.leading(_pixels(seen, 4096), 2)[1] * network.spread / network.raw_spread
     )
     other = copy.deepcopy(plain)
     layer = other.get_submodule(network.layer)
@@ -70,10 +73,9 @@ def test_directions_against_the_dense_matrices(rng):
     diagonal = np.diag(axes.T @ sum(terms) @ axes)
     assert np.allclose(gaussian.sd.ravel() ** -2, diagonal / diagonal.mean() + 0.1)
     root = axes * gaussian.sd.ravel()
-    values, vectors = linalg.eigh(root.T @ sum(terms[:20]) @ root)
-    changes, moved = gaussian.leading(laplace.Pixels(features[:20], p[:20], weights[:20]), 3)
+    vectors = linalg.eigh(root.T @ sum(terms[:20]) @ root)[1]
+    changes = gaussian.leading(laplace.Pixels(features[:20], p[:20], weights[:20]), 3)
     leading, found = root @ vectors[:, -3:], changes.reshape(3, -1)
-    assert moved == pytest.approx(values[-3:].sum())
     assert np.allclose(found.T @ found, leading @ leading.T, atol=1e-4)
 
 
@@ -84,11 +86,11 @@ def test_thinning_keeps_sums_and_a_rare_region(rng):
 
 
 @pytest.mark.parametrize("shape", [(40,), (12, 14), (6, 7, 8)])
-@pytest.mark.filterwarnings("ignore:.*look like probabilities")  # an untrained single logit
 def test_spread_is_the_deviation_of_the_gap_at_doubtful_pixels(shape, rng):
     torch.manual_seed(0)
     images = rng.normal(size=(4, 2, *shape))
-    network = nets.add_factors(nets.UNet(2, 1, width=4, levels=2, ndim=len(shape)), images, rng=0)
+    plain = nets.UNet(2, 1, width=4, levels=2, ndim=len(shape))
+    network = nets.add_factors(plain, images, output="logits")
     models = [network.predict(image) for image in images]
     p = special.expit([model.mean[..., 1] for model in models])
     variances = np.square([model.loadings[..., 1, :] for model in models]).sum(axis=-1)
@@ -117,8 +119,10 @@ def test_a_softmax_at_the_end_gives_the_same_model(inputs):
     found = nets.add_factors(plain, inputs, output="probabilities", rng=0).predict(inputs[0])
     z = np.arange(10) / 5
     assert np.array_equal(found.predict(z), expected.predict(z))
-    with pytest.warns(UserWarning, match="look like probabilities"):
-        nets.add_factors(plain, inputs[:1])
+    for finish in (plain.finish, lambda y, x: y.sigmoid()):
+        plain.finish = finish
+        with pytest.raises(ValueError, match="output='probabilities'"):
+            nets.add_factors(plain, inputs[:1])
 
 
 def test_hundreds_of_features_any_sizes_and_no_gradients(inputs):
@@ -149,3 +153,35 @@ def test_mistakes_are_named(inputs):
         nets.add_factors(nets.SSN(nn.Identity(), nets.SSNHead(3, CLASSES)), inputs)
     with pytest.raises(ValueError, match="found no convolution"):
         nets.add_factors(Tail(lambda y, x: y[:, :2]), inputs)
+
+
+@pytest.mark.parametrize("classes", [1, 2, 4])
+def test_a_layer_that_only_refines_the_scores_is_passed_over(classes, inputs):
+    plain = residual_top(classes).double()
+    network = nets.add_factors(plain, inputs)
+    models = [network.predict(image) for image in inputs]
+    assert network.layer == "2" and models[0].rank == 10
+    assert np.array_equal(models[0].mean[..., -classes:], own_logits(plain, inputs[0]))
+    assert np.linalg.matrix_rank(np.diff(models[0].loadings, axis=2).reshape(-1, 10)) == 10
+    p = special.softmax([model.mean for model in models], axis=-1)[..., None]
+    loadings = np.array([model.loadings for model in models])
+    moved = (p * (loadings - (p * loadings).sum(axis=-2, keepdims=True)) ** 2).sum()
+    assert moved / (p * (1 - p) / 2).sum() == pytest.approx(1.5**2)
+
+
+def test_as_many_features_as_classes_still_end_at_the_last_layer(inputs):
+    assert nets.add_factors(nets.UNet(3, 4, width=4, levels=2), inputs).layer == "last"
+
+
+@pytest.mark.parametrize("name", ["EoMT", "DETR"])
+def test_queries_are_no_classes(name, rng):
+    network, images = with_queries(name), rng.normal(size=(1, 3, 64, 64))
+    for function in (nets.add_factors, uq.uncertainty_maps, nets.sample_outputs):
+        with pytest.raises(ValueError, match="queries' masks"):
+            function(network, images)
+
+
+def test_the_same_call_gives_the_same_factors(rng):
+    plain, images = stranger("3x3 head"), rng.normal(size=(40, 3, 8, 8))
+    first, second = (nets.add_factors(plain, images).predict(images[0]) for _ in range(2))
+    assert np.array_equal(first.loadings, second.loadings)

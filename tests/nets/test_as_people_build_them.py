@@ -9,10 +9,11 @@ import pytest
 import torch
 from scipy import special, stats
 from torch import nn
+from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 import uqlib as uq
-from tests.nets.strangers import dinov2
+from tests.nets.strangers import dinov2, stranger
 from uqlib import nets
 from uqlib._torch import float64
 
@@ -29,8 +30,14 @@ class Calls(nn.Module):
         return output[0] if isinstance(output, tuple) else output
 
 
+class FunctionalDropout(nn.Module):
+    def forward(self, x):
+        return functional.dropout(x, 0.2, self.training)
+
+
 ENCODER = partial(nn.TransformerEncoderLayer, 8, 2, 16, 0.2, batch_first=True)
 WITH_DROPOUT = {
+    "functional": FunctionalDropout,
     "encoder layer": ENCODER,
     "encoder": lambda: nn.TransformerEncoder(ENCODER(), 2),
     "decoder layer": lambda: Calls(nn.TransformerDecoderLayer(8, 2, 16, 0.2, batch_first=True), 2),
@@ -139,13 +146,12 @@ def use_everything(rng):
     images = rng.normal(size=(4, 1, 8, 8))
     network = nets.add_dropout(nets.UNet(1, 1, width=4, levels=2), 0.1)
     nets.train(network, (images, images), loss=nn.MSELoss(), steps=2, rng=0)
-    uq.uncertainty_maps(network, images, n=2, rng=0)
-    nets.add_factors(network, images, labels=images[:, 0] > 0, rng=0).predict(images[0])
+    uq.uncertainty_maps(network, images, n=2, output="logits")
+    nets.add_factors(network, images, labels=images[:, 0] > 0, output="logits").predict(images[0])
     nets.fit_novelty(network, images, rng=0)(images)
     nets.pretrained("vae_small")
 
 
-@pytest.mark.filterwarnings("ignore:.*look like probabilities")  # an untrained single logit
 def test_work_on_the_cpu_asks_nothing_of_a_gpu(monkeypatch, rng):
     def touched(*arguments, **options):
         pytest.fail("this call starts or reseeds a GPU")
@@ -159,7 +165,6 @@ def test_work_on_the_cpu_asks_nothing_of_a_gpu(monkeypatch, rng):
     use_everything(rng)
 
 
-@pytest.mark.filterwarnings("ignore:.*look like probabilities")  # an untrained single logit
 def test_no_float64_is_moved_to_a_device(rng):
     class Moves(TorchFunctionMode):
         dtypes = set()
@@ -180,3 +185,51 @@ def test_no_float64_is_moved_to_a_device(rng):
     assert torch.float32 in moves.dtypes and torch.float64 not in moves.dtypes
     wide = float64(torch.ones(2).as_subclass(OnApple))
     assert (wide.device.type, wide.dtype) == ("cpu", torch.float64)
+
+
+def compiled_inside(network):
+    network.last.compile(backend="eager")
+    return network
+
+
+@pytest.mark.parametrize(
+    "wrap", [partial(torch.compile, backend="eager"), compiled_inside, nn.DataParallel, "autocast"]
+)
+def test_wrappers_and_autocast_change_nothing(wrap, rng):
+    def results(network):
+        maps = [nets.fit_novelty(network, images, layer=x, memory=50)(new) for x in (None, "up.0")]
+        return *maps, nets.add_factors(network, images).predict(new[0]).loadings
+
+    plain, (images, new) = stranger("U-Net").float(), rng.normal(size=(2, 3, 3, 12, 12))
+    expected = results(plain)
+    with torch.autocast("cpu", enabled=wrap == "autocast"):
+        found = results(plain if wrap == "autocast" else wrap(plain))
+    assert all(map(np.array_equal, found, expected))
+
+
+def test_a_network_with_its_own_autocast(rng):
+    network, images = stranger("U-Net").float(), rng.normal(size=(4, 3, 12, 12))
+    network.forward = torch.autocast("cpu")(network.forward)
+    assert nets.fit_novelty(network, images[1:], memory=50)(images).dtype == np.float32
+    assert nets.add_factors(network, images).predict(images[0]).loadings.any()
+
+
+def test_a_no_data_marker_is_named(rng):
+    network, images = stranger("U-Net").float(), rng.normal(size=(3, 3, 12, 12)).astype("f")
+    novelty = nets.fit_novelty(network, images, memory=50)
+    images[1, :, 4, 5] = -3e38
+    takers = (nets.fit_novelty, nets.add_factors, uq.uncertainty_maps)
+    for function in (novelty, *(partial(taker, network) for taker in takers)):
+        with pytest.raises(ValueError, match=r"holds -3e\+38.*missing pixels"):
+            function(images)
+
+
+def test_training_repeats_and_goes_on_with_other_batches():
+    def draw(generator):
+        seen.append(generator.random())
+        return np.ones((2, 3)), np.zeros((2, 1))
+
+    first, seen = nn.Linear(3, 1), []
+    for network in (copy.deepcopy(first), first, first):
+        nets.train(network, draw, loss=nn.MSELoss(), steps=1)
+    assert seen[0] == seen[1] != seen[2]

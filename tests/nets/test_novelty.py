@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
 import torch
-from scipy import spatial
+from scipy import spatial, stats
 from torch import nn
+from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import uqlib as uq
-from tests.nets.strangers import STRANGERS, dinov2, stranger
+from tests.nets.strangers import STRANGERS, Tail, dinov2, stranger
 from uqlib import nets
-from uqlib.nets.layers import as_grid
+from uqlib.nets.grids import as_grid
 from uqlib.nets.memory import Memory
 
 
@@ -147,3 +148,60 @@ def test_constant_training_images_and_mistakes(inputs):
         novelty(inputs[0])
     with pytest.raises(ValueError, match="28 channels where training gave 3"):
         novelty(np.moveaxis(inputs, 1, -1))
+
+
+class Framed(nn.Sequential):
+    """Changes its input by `before`, and averages, so that every feature has a known centre."""
+
+    def __init__(self, before, padding=1):
+        convolutions = [nn.Conv2d(3, 3, 3, padding=padding, bias=False) for _ in range(8)]
+        for convolution in convolutions:
+            convolution.weight.data = torch.eye(3)[..., None, None].repeat(1, 1, 3, 3) / 9
+        super().__init__(*convolutions[:2], nn.AvgPool2d(2), *convolutions[2:])
+        self.before = before
+
+    def forward(self, images):
+        return super().forward(self.before(images))
+
+
+FRAMES = {
+    "padded at the end": Framed(lambda x: functional.pad(x, (0, 28, 0, 26))),
+    "normalised and padded": Framed(lambda x: functional.pad(2 * x - 1, (14, 14, 13, 13))),
+    "mirrored": Framed(lambda x: functional.pad(x, (28, 0, 0, 26), "reflect")),
+    "repeated": Framed(lambda x: functional.pad(x, (20, 8, 6, 20), "replicate")),
+    "resized": Framed(lambda x: functional.interpolate(x, (96, 96), mode="bilinear")),
+    "letterboxed": Framed(
+        lambda x: functional.pad(
+            functional.interpolate(x, (56, 80), mode="bilinear"), (0, 0, 0, 24)
+        )
+    ),
+    "unpadded": Framed(lambda x: x, padding=0),
+}
+
+
+@pytest.mark.parametrize("name", FRAMES)
+def test_the_peak_is_on_the_object_however_the_network_frames_the_image(name, rng):
+    images = rng.normal(0, 0.1, (5, 3, 70, 100))
+    novelty = nets.fit_novelty(FRAMES[name], images[1:], memory=100, window=7, surround=0)
+    rows, cols = np.ogrid[:70, :100]
+    images[0] += 20 * np.exp(-((rows - 50) ** 2 + (cols - 78) ** 2) / 30)
+    for layer in novelty.by_layer(images[:1])[0]:
+        assert np.unravel_index(layer.argmax(), layer.shape) == pytest.approx((50, 78), abs=1)
+
+
+def test_an_auxiliary_head_changes_nothing(inputs):
+    network = stranger("auxiliary head")
+    network.aux = nn.Sequential(nn.Conv2d(3, 8, 1), nn.ReLU(), nn.Conv2d(8, 4, 1)).double()
+    without = Tail(network.finish, last=network.last)
+    without.body = network.body
+    found, expected = (nets.fit_novelty(one, inputs[1:], memory=50) for one in (network, without))
+    assert found.sources == expected.sources and np.array_equal(found(inputs), expected(inputs))
+
+
+def test_a_remembered_image_is_no_more_familiar_than_a_new_one(rng):
+    images = rng.normal(size=(24, 12, 8, 8))
+    novelty = nets.fit_novelty(nn.Identity(), images[:12], layer="input", window=1, surround=0)
+    remembered, new = novelty(images).reshape(2, -1)
+    assert stats.ks_2samp(remembered, new).pvalue > 0.01
+    with pytest.raises(ValueError, match="fit on other images"):
+        nets.fit_novelty(nn.Identity(), images[:1], layer="input")(images[:1])

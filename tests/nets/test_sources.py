@@ -5,6 +5,7 @@ from scipy import special, stats
 from torch import nn
 
 import uqlib as uq
+from tests.nets.strangers import stranger
 from uqlib import nets
 
 
@@ -65,7 +66,7 @@ def test_probabilities_and_dicts_give_the_maps_of_the_logits(inputs, classes, sq
     network.wrap = squash.forward
     found = uq.uncertainty_maps(network, inputs, output="probabilities", rng=0)
     assert np.allclose(found.mutual_information, expected.mutual_information, atol=1e-6)
-    with pytest.warns(UserWarning, match="look like probabilities"):
+    with pytest.raises(ValueError, match="output='probabilities'"):
         uq.uncertainty_maps(network, inputs)
     network.wrap = lambda logits: (logits, None)
     with pytest.raises(ValueError, match="one tensor"):
@@ -73,10 +74,10 @@ def test_probabilities_and_dicts_give_the_maps_of_the_logits(inputs, classes, sq
 
 
 def test_maps_that_would_mean_nothing_are_named(inputs):
-    with pytest.warns(UserWarning, match="all draws are equal"):
+    with pytest.raises(ValueError, match="all draws are equal"):
         uq.uncertainty_maps(nn.Conv2d(3, 2, 1), inputs)
     with pytest.raises(ValueError, match="batch axis"):
-        uq.uncertainty_maps(nn.Conv2d(3, 2, 1), inputs[0])
+        uq.uncertainty_maps(nn.Conv2d(3, 3, 1), inputs[0])
     with pytest.raises(ValueError, match="torch.nn.Module"):
         uq.uncertainty_maps(torch.sigmoid, inputs)
 
@@ -111,3 +112,17 @@ def test_every_shipped_model_beats_its_baseline():
 
     for name, measure, value, _, baseline in quality.shipped_rows(nodules=20):
         assert value > baseline if measure.endswith("↑") else value < baseline, name
+
+
+def test_coarse_logits_give_maps_of_the_inputs_size(rng):
+    network, images = stranger("SegFormer"), rng.normal(size=(2, 3, 32, 48))
+    logits = network(torch.tensor(images)).logits.detach()
+    large = nn.functional.interpolate(logits, (32, 48), mode="bilinear").movedim(1, -1)
+    assert np.allclose(uq.uncertainty_maps(network, images, n=1).mean, large.softmax(dim=-1))
+    assert np.allclose(nets.sample_outputs(network, images, n=1)[:, 0], large, atol=1e-5)
+
+
+def test_two_groups_share_their_draws_by_default(inputs):
+    layer = nets.VariationalConv(3, 2, 1)
+    together, alone = (uq.uncertainty_maps(layer, x, n=3).variance for x in (inputs, inputs[1:]))
+    assert np.allclose(together[1:], alone, rtol=1e-3, atol=0)

@@ -10,8 +10,7 @@ class VariationalConv(nn.Module):
     """A size-preserving convolution with independent Gaussian weights and a N(0, prior²) prior.
 
     Each call draws one set of weights, in evaluation mode too, and uses it for the whole batch.
-    Give groups that you will compare the same draws (the same `rng`): otherwise the luck of the
-    draw is a difference between the groups, and a test will find it.
+    So groups that are compared need the same draws, which `uncertainty_maps` gives by default.
     """
 
     def __init__(

@@ -1,9 +1,12 @@
 """Monte Carlo dropout, for networks that were trained with or without it."""
 
 import copy
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 _ACTIVATIONS = (nn.ReLU, nn.LeakyReLU, nn.GELU, nn.SiLU, nn.ELU, nn.Tanh)
 _WITH_DROPOUT = (
@@ -12,6 +15,7 @@ _WITH_DROPOUT = (
     *(nn.MultiheadAttention, nn.RNNBase, nn.RNN, nn.LSTM, nn.GRU),
     nn.TransformerEncoderLayer,  # in evaluation mode it takes a fused path, past its own layers
 )
+_FUNCTIONS = {getattr(functional, name) for name in dir(functional) if "dropout" in name}
 
 
 class MCDropout(nn.Module):
@@ -50,6 +54,13 @@ def add_dropout(
         parent, _, child = name.rpartition(".")
         setattr(network.get_submodule(parent), child, nn.Sequential(layer, MCDropout(rate)))
     return network.eval()
+
+
+class FunctionalDropoutOn(TorchFunctionMode):
+    """In this block, `functional.dropout(x, p, self.training)` drops in evaluation mode too."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return func(*args, **(kwargs or {}) | ({"training": True} if func in _FUNCTIONS else {}))
 
 
 def is_dropout(layer: nn.Module) -> bool:

@@ -68,11 +68,11 @@ class WeightGaussian:
         curvature = ((features @ axes) ** 2).T * weights @ bends
         self.sd = 1 / np.sqrt(curvature / (curvature.mean() or 1) + _PRIOR)  # (F, C)
 
-    def leading(self, pixels: Pixels, rank: int) -> tuple[Array, float]:
+    def leading(self, pixels: Pixels, rank: int) -> Array:
         """The changes ΔWᵀ, (R, F, C), that move these pixels' probabilities most.
 
         Let Γ hold the loadings of all the Gaussian's directions. The changes are the leading
-        eigenvectors of Σ ΓᵀHΓ, summed over pixels. Also returns the sum of their eigenvalues.
+        eigenvectors of Σ ΓᵀHΓ, summed over pixels.
         """
         features, p = pixels.features @ self.feature_axes, pixels.p
         weighted = features.T * pixels.weights
@@ -91,10 +91,10 @@ class WeightGaussian:
             moves = features @ changes(basis) * p
             moves -= p * moves.sum(axis=2, keepdims=True)
             product = columns(weighted @ moves @ self.class_axes * self.sd)
-        values, turn = np.linalg.eigh(basis.T @ product)
+        turn = np.linalg.eigh(basis.T @ product)[1]
         found = self.feature_axes @ changes(basis @ turn[:, ::-1][:, :rank])
         signs = np.where((found * noise[0]).sum(axis=(1, 2)) < 0, -1, 1)
-        return found * signs[:, None, None], values[-rank:].sum()
+        return found * signs[:, None, None]
 
 
 def label_evidence(model: FactorModel, labels: Array, known: Array) -> Callable[[float], float]:

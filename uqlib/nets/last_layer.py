@@ -18,9 +18,9 @@ from .._torch import as_input
 from ..factors import FactorModel
 from . import laplace
 from .laplace import PIXELS_PER_IMAGE, Pixels, WeightGaussian
-from .layers import batches, name_of
-from .ssn import LowRankLogits
-from .tail import Pass, find_last_layer, split_at
+from .layers import batches, name_of, run, unwrapped
+from .ssn import FactorPredictor, LowRankLogits
+from .tail import Pass, find_last_layer, logits_of, split_at
 
 _PIXELS_TO_FIT = 2**15
 _IMAGES_FOR_SCALE = 32
@@ -31,14 +31,18 @@ def _numpy(tensor: Tensor) -> Array:
     return tensor.cpu().double().numpy()
 
 
+def _with_class_0(logits: Array) -> Array:
+    """A single logit, on axis 1, is that of class 1."""
+    return np.concatenate([0 * logits, logits], axis=1) if logits.shape[1] == 1 else logits
+
+
 def _pixels(seen: Pass, count: int) -> Pixels:
-    scores = _numpy(seen.scores)
-    p = special.softmax(np.c_[0 * scores, scores] if scores.shape[1] == 1 else scores, axis=1)
+    p = special.softmax(_with_class_0(_numpy(seen.scores)), axis=1)
     chosen, weights = laplace.thinned(laplace.doubt(p), count)
     return Pixels(np.c_[_numpy(seen.features[chosen]), np.ones(len(chosen))], p[chosen], weights)
 
 
-class FactorNetwork(nn.Module):
+class FactorNetwork(FactorPredictor):
     """The result of `add_factors`. Like an `SSN`, it returns `LowRankLogits` and has `predict`.
 
     `plain` is the network itself, and `layer` the name of its last layer. `spread`, which you may
@@ -55,34 +59,29 @@ class FactorNetwork(nn.Module):
         self.rank = min(rank, features * (classes - 1))
         self.spread = self.raw_spread = _USUAL_SPREAD
 
-    def _directions(self, image: Tensor) -> tuple[Pass, Array, tuple[float, float]]:
-        """Also the numerator and the denominator of this image's squared raw spread."""
-        seen = split_at(self.plain, self.layer, image, self.output)
-        pixels = _pixels(seen, PIXELS_PER_IMAGE)
-        changes, moved = self.gaussian.leading(pixels, self.rank)
-        return seen, changes, (moved, float(pixels.weights @ laplace.doubt(pixels.p)))
-
     def _one(self, image: Tensor) -> LowRankLogits:
-        seen, changes, _ = self._directions(image)
+        seen = split_at(self.plain, self.layer, image, self.output)
+        changes = self.gaussian.leading(_pixels(seen, PIXELS_PER_IMAGE), self.rank)
         changes = np.diff(changes) if seen.scores.shape[1] == 1 else changes
         scaled = torch.from_numpy(changes * self.spread / self.raw_spread).to(seen.scores.dtype)
         loadings = seen.logits.new_empty(1, self.rank, *seen.logits.shape[1:])
-        for factor, change in enumerate(scaled.to(seen.scores.device)):
-            loadings[:, factor] = seen.carry(seen.features @ change[:-1] + change[-1])
+        with torch.autocast(image.device.type, enabled=False):
+            for factor, change in enumerate(scaled.to(seen.scores.device)):
+                loadings[:, factor] = seen.carry(seen.features @ change[:-1] + change[-1])
         return LowRankLogits(seen.logits, loadings, torch.zeros_like(seen.logits))
 
     def forward(self, images: Tensor) -> LowRankLogits:
         return LowRankLogits(*map(torch.cat, zip(*map(self._one, images), strict=True)))
 
-    def predict(self, image: Any, /, **details: Any) -> FactorModel:
-        """The factor model of one image (channels, *S). `details` go to `FactorModel`."""
-        pixels = as_input(image, "image", self)
-        if pixels.ndim != self.ndim + 1:
-            raise ValueError(
-                f"image must be one image of shape (channels, *S), got {tuple(pixels.shape)}"
-            )
-        mean, loadings, _ = self._one(pixels)
-        return FactorModel(mean[0], loadings[0].movedim(0, -1), class_axis=0, **details)
+
+def _moved_and_doubt(prediction: LowRankLogits) -> tuple[float, float]:
+    """Σ tr ΓᵀHΓ and Σ tr H/2 over one image's pixels. Their ratio is the squared spread."""
+    p = special.softmax(_with_class_0(_numpy(prediction.mean[0].flatten(1).T)), axis=1)
+    chosen, weights = laplace.thinned(laplace.doubt(p), PIXELS_PER_IMAGE)
+    loadings = _with_class_0(_numpy(prediction.loadings[0].flatten(2)[..., chosen])).T
+    p = p[chosen, :, None]
+    variances = p * (loadings - (p * loadings).sum(axis=1, keepdims=True)) ** 2
+    return weights @ variances.sum(axis=(1, 2)), weights @ laplace.doubt(p[..., 0])
 
 
 def _evidence(model: FactorModel, labels: Any, ignore_index: int) -> list[Any]:
@@ -107,10 +106,10 @@ def add_factors(
     labels: Any = None,
     layer: str | nn.Module | None = None,
     rank: int = 10,
-    output: str = "logits",
+    output: str | None = None,
     ignore_index: int = -100,
     progress: bool = True,
-    rng: Seed = None,
+    rng: Seed = 0,
 ) -> FactorNetwork:
     """Give a trained segmentation network factors, without labels and without training.
 
@@ -120,21 +119,32 @@ def add_factors(
     Their mean is the network's own logits, enlarged linearly if they are coarser than the image.
 
     The last layer is a convolution or a linear layer with one output for each class; `layer`
-    names it if it is not found. What follows it may reshape, crop and enlarge. The network may
-    return a dict with "out" or "logits"; if it ends in a softmax, say `output="probabilities"`.
+    names it if it is not found. What follows it may reshape, crop, enlarge and refine, and counts
+    to first order. The network returns logits, bare or in a dict under "out" or "logits". If they
+    all lie from 0 to 1, `output` must say whether they are "logits" or "probabilities".
 
     The Gaussian's own scale means nothing, so the result's `spread` is set to 1.5 logits. With
     `labels`, (N, *S) or (N, raters, *S), it is the spread under which whole label maps are most
     likely, on up to 32 of the images. The factors are still no promise: see `uq.calibrate`.
+
+    >>> tiles = uq.datasets.landsat(tile=32).inputs
+    >>> network = uq.nets.add_factors(uq.nets.pretrained("landsat_unet"), tiles[:4], rank=5)
+    >>> model = network.predict(tiles[4])
+    >>> model.shape, model.n_classes, model.rank
+    ((32, 32), 7, 5)
     """
-    output, rank = choose(output, ("logits", "probabilities"), "output"), check_count(rank, "rank")
+    said = None if output is None else choose(output, ("logits", "probabilities"), "output")
+    output, rank = said or "logits", check_count(rank, "rank")
     if labels is not None and len(labels) != len(inputs):
         raise ValueError(f"got {len(inputs)} inputs but {len(labels)} labels")
-    name, samples = None if layer is None else name_of(network, layer), []
+    name = None if layer is None else name_of(network, layer)
+    network, samples = unwrapped(network), list[Pixels]()
     for batch in batches(network, inputs, "curvature", progress):
-        name = find_last_layer(network, batch[0], output) if name is None else name
+        if not samples:
+            classes = logits_of(network, run(network, batch, {}), batch, said).shape[1]
+            name = find_last_layer(network, batch[0], output, classes) if name is None else name
         count = math.ceil(_PIXELS_TO_FIT / len(inputs))
-        samples += [_pixels(split_at(network, name, image, output), count) for image in batch]
+        samples += [_pixels(split_at(network, str(name), image, output), count) for image in batch]
     pixels = Pixels(*map(np.concatenate, zip(*samples, strict=True)))
     result = FactorNetwork(network, str(name), output, pixels, rank, batch.ndim - 2)
 
@@ -142,7 +152,7 @@ def add_factors(
     sums, evidence = np.zeros(2), []
     with progress_bar(len(chosen) * (1 if labels is None else 2), "scale", progress) as advance:
         for index in chosen:
-            sums += result._directions(as_input(inputs[index], "inputs", network))[2]
+            sums += _moved_and_doubt(result._one(as_input(inputs[index], "inputs", network)))
             advance()
         if not sums[0] > 0:
             raise ValueError("network is certain of every pixel of inputs, so nothing can vary")

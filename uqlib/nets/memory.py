@@ -1,6 +1,7 @@
 """A memory of feature vectors, and how far new ones lie from it."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,8 +20,12 @@ _PIXELS_PER_CHUNK = 512
 
 
 class Memory:
-    """At most `size` whitened rows of a sample (N, F); with `directions`, of length 1 before."""
+    """At most `size` whitened rows of a sample (N, F); with `directions`, of length 1 before.
 
+    `rows` says which of the sample's they are.
+    """
+
+    @torch.autocast("cpu", enabled=False)
     def __init__(
         self, sample: Tensor, size: int, rng: np.random.Generator, *, directions: bool
     ) -> None:
@@ -38,19 +43,22 @@ class Memory:
         size = min(size, len(sample) // 2) // GROUPS * GROUPS
         # A random memory forgets rare but harmless things, which then raise alarms. So draw it
         # again, each pixel with odds of its squared distance from the first draw.
-        self.kept = (points[pool[:size]] - self.centre) @ self.whiten
+        self.rows = pool[:size]
+        self.kept = (points[self.rows] - self.centre) @ self.whiten
         waits = rng.exponential(size=len(pool)) / self._distances(sample[pool]).numpy() ** 2
-        self.kept = (points[pool[np.sort(waits.argsort()[:size])]] - self.centre) @ self.whiten
+        self.rows = pool[np.sort(waits.argsort()[:size])]
+        self.kept = (points[self.rows] - self.centre) @ self.whiten
         usual = self._distances(sample[held_out]).log()
         self.usual, self.spread = usual.mean().item(), max(usual.std().item(), _LEAST_SPREAD)
 
     def _distances(
-        self, features: Tensor, advance: Callable[[int], None] = lambda _: None
+        self, features: Tensor, advance: Callable[[int], None] = lambda _: None, skip: Any = ()
     ) -> Tensor:
         centre, whiten, kept = (
             part.to(features.device) for part in (self.centre, self.whiten, self.kept)
         )
         lengths, distances = kept.square().sum(dim=1), kept.new_empty(len(features))
+        lengths[torch.from_numpy(np.isin(self.rows, skip))] = torch.inf
         for part in chunks(len(features), _PIXELS_PER_CHUNK):
             points = features[part].to(kept.dtype)
             points = (
@@ -63,6 +71,10 @@ class Memory:
             advance(len(points))
         return distances.cpu() + _FLOOR
 
-    def scores(self, features: Tensor, advance: Callable[[int], None]) -> Tensor:
-        """The log distance of each pixel (P, F) to its neighbours, as a z-score (P,)."""
-        return (self._distances(features, advance).log() - self.usual) / self.spread
+    def scores(self, features: Tensor, advance: Callable[[int], None], skip: Any = ()) -> Tensor:
+        """The log distance of each pixel (P, F) to its neighbours, as a z-score (P,).
+
+        The sample's rows in `skip` are no neighbours.
+        """
+        with torch.autocast(features.device.type, enabled=False):
+            return (self._distances(features, advance, skip).log() - self.usual) / self.spread

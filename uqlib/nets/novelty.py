@@ -1,5 +1,6 @@
 """Novelty maps: how far each pixel's features lie from those of the training images."""
 
+import hashlib
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -11,8 +12,10 @@ from torch import Tensor, nn
 
 from .._checks import Array, Seed, check_count
 from .._progress import progress_bar
-from .layers import Watcher, as_grid, batches, name_of, resize, result_of, run, weighted_layers
+from .grids import Frame, as_grid, frame_of
+from .layers import Watcher, batches, name_of, run, unwrapped, weighted_layers
 from .memory import GROUPS, Memory
+from .outputs import features_of
 
 _WIDEST = 1024  # wider features, as inside a transformer's MLP, are slow and no default
 _SAMPLED_PER_KEPT = 5
@@ -33,10 +36,17 @@ class Novelty:
     """The result of `fit_novelty`: call it on inputs. `sources` says where it reads features."""
 
     def __init__(
-        self, network: nn.Module, memories: dict[Source, Memory], window: int, surround: float
+        self,
+        network: nn.Module,
+        memories: dict[Source, Memory],
+        owners: dict[Source, Array],
+        channels: int,
+        window: int,
+        surround: float,
     ) -> None:
         self.network, self.sources, self._memories = network, tuple(memories), memories
-        self.window, self.surround = window, surround
+        self._owners = owners  # the `_digest` of the image that gave each row of a memory's sample
+        self.channels, self.window, self.surround = channels, window, surround
 
     def __repr__(self) -> str:
         names = (f"{side} of {layer or 'the network'}" for layer, side in self.sources)
@@ -53,18 +63,29 @@ class Novelty:
     def _maps(self, inputs: Any, progress: bool) -> Iterator[Array]:
         def score(source: Source, grid: Tensor) -> Tensor:
             memory, cells = self._memories[source], grid.shape[2:]
-            if grid.shape[1] != len(memory.centre):
-                raise ValueError(
-                    f"inputs give {grid.shape[1]} channels where training gave "
-                    f"{len(memory.centre)}; they must be (B, channels, *S)"
-                )
+            own = [np.flatnonzero(self._owners[source] == digest) for digest in digests]
             with progress_bar(len(grid) * math.prod(cells), "pixels", progress) as advance:
-                scores = [memory.scores(image.flatten(1).T, advance) for image in grid]
-            return torch.stack(scores).view(len(grid), 1, *cells)
+                rows = zip(grid.flatten(2).mT, own, strict=True)
+                scores = torch.stack([memory.scores(one, advance, skip) for one, skip in rows])
+            if not scores.isfinite().all():
+                raise ValueError("the memory holds too little but this image; fit on other images")
+            return scores.view(len(grid), 1, *cells)
 
+        frames: dict[tuple[int, ...], Frame] = {}
         for batch in batches(self.network, inputs, "novelty", progress):
-            grids = _visit(self.network, batch, self.sources, score)
-            maps = torch.cat([resize(grid, batch.shape[2:]) for grid in grids], dim=1).numpy()
+            if batch.shape[1] != self.channels:
+                raise ValueError(
+                    f"inputs give {batch.shape[1]} channels where training gave {self.channels}; "
+                    "they must be (B, channels, *S)"
+                )
+            frame = _frame(self.network, batch, frames)
+            digests = [_digest(image) for image in batch]
+            grids = _visit(self.network, batch, frame, self.sources, score)
+            placed = [
+                grid if source == IMAGE else frame.onto(grid, batch.shape[2:])
+                for source, grid in zip(self.sources, grids, strict=True)
+            ]
+            maps = torch.cat(placed, dim=1).numpy()
             near, around = (
                 ndimage.uniform_filter(maps, width, axes=range(2, maps.ndim))
                 for width in (self.window, 2 * self.window + 1)
@@ -72,22 +93,38 @@ class Novelty:
             yield near - self.surround * around
 
 
+def _digest(image: Tensor) -> str:
+    return hashlib.sha256(image.float().cpu().numpy().tobytes()).hexdigest()[:16]
+
+
+def _frame(network: nn.Module, batch: Tensor, known: dict[tuple[int, ...], Frame]) -> Frame:
+    if batch.shape[1:] not in known:
+        known[batch.shape[1:]] = frame_of(network, batch[:1])
+    return known[batch.shape[1:]]
+
+
 def _visit(
-    network: nn.Module, batch: Tensor, sources: Iterable[Source], use: Callable[..., Tensor]
+    network: nn.Module,
+    batch: Tensor,
+    frame: Frame,
+    sources: Iterable[Source],
+    use: Callable[..., Tensor],
 ) -> list[Tensor]:
     """`use(source, grid)` for each source, while the network runs, so that no features pile up."""
     found: dict[Source, list[Tensor]] = {source: [] for source in sources}
 
     def watcher(source: Source) -> Watcher:
         def watch(given: Any, output: Any) -> None:
-            output = output[0] if isinstance(output, tuple) else output  # as of attention layers
-            features = given if source.side == "input" else result_of(output)
-            grid = as_grid(features, batch, network, source.layer)
+            features = given if source.side == "input" else features_of(output)
+            seen = frame.seen.expand(len(batch), *frame.seen.shape[1:])
+            grid = None if features is None else as_grid(features, seen, network, source.layer)
             if grid is None:
                 raise ValueError(
-                    f"layer {source.layer!r} gives features of shape {tuple(features.shape)}, "
-                    f"which lie on no grid over inputs of shape {tuple(batch.shape)}"
+                    f"layer {source.layer!r} gives features that lie on no grid over inputs of "
+                    f"shape {tuple(batch.shape)}"
                 )
+            if not (grid.min().isfinite() and grid.max().isfinite()):
+                raise ValueError(f"layer {source.layer!r} gives NaN or infinity for these inputs")
             found[source].append(use(source, grid))
 
         return watch
@@ -101,16 +138,24 @@ def _visit(
     return [results[0] for results in found.values()]
 
 
-def _sources(network: nn.Module, batch: Tensor, layer: Any) -> list[Source]:
-    if layer is not None:
-        named = layer if isinstance(layer, list | tuple) else [layer]
-        if not named:
-            raise ValueError("layer must name at least one layer, or be None")
-        found = (IMAGE if x == "input" else Source(name_of(network, x), "output") for x in named)
-        return list(dict.fromkeys(found))
-    hidden = []
-    for name, features in weighted_layers(network, batch)[1:]:  # the first reads the image
-        grid = as_grid(features, batch, network, name)
+def _named_sources(network: nn.Module, layer: Any) -> list[Source]:
+    named = layer if isinstance(layer, list | tuple) else [layer]
+    if not named:
+        raise ValueError("layer must name at least one layer, or be None")
+    found = (IMAGE if x == "input" else Source(name_of(network, x), "output") for x in named)
+    return list(dict.fromkeys(found))
+
+
+def _default_sources(network: nn.Module, image: Tensor, frame: Frame) -> list[Source]:
+    def is_auxiliary(name: str) -> bool:  # NaN from it never reaches the result
+        result = features_of(run(network, image, {name: lambda _, output: output * torch.nan}))
+        return result is not None and result.is_floating_point() and not result.isnan().any()
+
+    layers, hidden = weighted_layers(network, image)[1:], []  # the first reads the image
+    while layers and is_auxiliary(layers[-1][0]):
+        layers.pop()
+    for name, features in layers:
+        grid = as_grid(features, frame.seen, network, name)
         if grid is not None and grid.shape[1] <= _WIDEST and math.prod(grid.shape[2:]) > 1:
             hidden.append(Source(name, "input"))
     hidden = hidden or [Source("", "output")]
@@ -126,7 +171,7 @@ def fit_novelty(
     window: int | None = None,
     surround: float = 0.5,
     progress: bool = True,
-    rng: Seed = None,
+    rng: Seed = 0,
 ) -> Novelty:
     """Remember what training images look like to a network; return a function to novelty maps.
 
@@ -147,12 +192,16 @@ def fit_novelty(
 
     By default the layers are the image itself and the first, middle and last hidden features.
     `layer` names one or several modules whose outputs to use instead, with "input" for the image.
-    They may be channel-first, channel-last or tokens. Pixels are scored in chunks while the
-    network runs, so memory stays close to what the network itself needs.
+    They may be channel-first, channel-last or tokens, and the network may pad or resize its input.
+    Pixels are scored in chunks while it runs, so memory stays close to what it needs itself.
 
     Test the maps against other scenes', with `aligned=False` unless the scenes share a layout.
-    Neither those nor the tested image may be among `inputs`, which look more familiar than any
-    new image can.
+    An image that was among `inputs` is scored without its own pixels in the memory.
+
+    >>> tiles = uq.datasets.landsat(tile=32).inputs
+    >>> novelty = uq.nets.fit_novelty(uq.nets.pretrained("landsat_unet"), tiles[:8], memory=200)
+    >>> novelty(tiles[8:10]).shape
+    (2, 32, 32)
     """
     if not 0 <= surround <= 1:
         raise ValueError(f"surround must be between 0 and 1, got {surround!r}")
@@ -165,13 +214,20 @@ def fit_novelty(
         rows = [one.flatten(1).T[generator.choice(cells, count, replace=False)] for one in grid]
         return torch.cat(rows).cpu().to(torch.promote_types(grid.dtype, torch.float32))
 
-    sources: list[Source] = []
-    samples, memories = [], {}
+    sources = [] if layer is None else _named_sources(network, layer)
+    network, samples, digests, memories, owners = unwrapped(network), [], [], {}, {}
+    frames: dict[tuple[int, ...], Frame] = {}
     for batch in batches(network, inputs, "remembering", progress):
-        sources = sources or _sources(network, batch, layer)
-        samples.append(_visit(network, batch, sources, sample))
+        frame = _frame(network, batch, frames)
+        sources = sources or _default_sources(network, batch[:1], frame)
+        samples.append(_visit(network, batch, frame, sources, sample))
+        digests.append([_digest(image) for image in batch])
     for source, parts in zip(sources, zip(*samples, strict=True), strict=True):
         memories[source] = Memory(torch.cat(parts), memory, generator, directions=source != IMAGE)
+        pairs = zip(digests, parts, strict=True)
+        owners[source] = np.concatenate([np.repeat(own, len(x) // len(own)) for own, x in pairs])
     if window is None:
         window = 2 * int(_WINDOW_PER_ROOT * math.sqrt(min(batch.shape[2:])) / 2) + 1
-    return Novelty(network, memories, check_count(window, "window"), surround)
+    return Novelty(
+        network, memories, owners, batch.shape[1], check_count(window, "window"), surround
+    )

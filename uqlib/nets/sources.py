@@ -1,7 +1,7 @@
 """From any stochastic torch model to uncertainty maps."""
 
 from collections.abc import Generator, Iterable
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,13 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._checks import Array, Seed, check_count, choose, warn
+from .._checks import Array, Seed, check_count, choose
 from .._progress import progress_bar
 from .._torch import as_input, float64, in_mode, seeded
-from .dropout import (
-    is_dropout,
-)
-from .layers import check_output, result_of
+from .dropout import FunctionalDropoutOn, is_dropout
+from .layers import check_batch_axis, unwrapped
+from .outputs import as_logits, prediction_of
 from .ssn import LowRankLogits
 
 
@@ -43,30 +42,23 @@ class UncertaintyMaps:
         return self.variance if self.aleatoric is None else self.variance + self.aleatoric
 
 
-def _one_draw(network: nn.Module, batch: Tensor) -> Tensor:
-    with torch.no_grad():
-        output = network(batch.clone())  # it may change its input in place
-        if isinstance(output, LowRankLogits):
-            return output.sample(1)[:, 0]
-    output = result_of(output)
-    kernel = next(network.parameters(), batch)  # torch's convolutions accept a lone image
-    if kernel.ndim - 1 == batch.ndim == output.ndim > 2 and kernel.shape[1] == len(batch):
-        message = f"inputs of shape {tuple(batch.shape)} seem to lack a batch axis; add [None]"
-        if len(output) != len(batch):
-            raise ValueError(message)
-        warn(message)
-    return output
+def _one_draw(network: nn.Module, batch: Tensor, dropout: bool) -> Tensor:
+    with torch.no_grad(), FunctionalDropoutOn() if dropout else nullcontext():
+        returned = network(batch.clone())  # it may change its input in place
+        if isinstance(returned, LowRankLogits):
+            returned = returned.sample(1)[:, 0]
+    draw = prediction_of(returned, batch)
+    if draw.isnan().any():
+        raise ValueError(f"network returned NaN for inputs up to {batch.abs().max():.3g} in size")
+    return draw
 
 
 def _draws(
     network: nn.Module | Iterable[nn.Module], inputs: Any, n: int | None, progress: bool, rng: Seed
-) -> Generator[Tensor, None, None]:
-    members: list[Any] = (
-        list(network) if isinstance(network, Ensemble | list | tuple) else [network]
-    )
-    for member in members:
-        if not isinstance(member, nn.Module):
-            raise ValueError(f"network must be a torch.nn.Module, got {type(member).__name__}")
+) -> Generator[tuple[Tensor, Tensor, nn.Module], None, None]:
+    """Each draw, with the batch and the member that gave it."""
+    several = isinstance(network, nn.ModuleList | list | tuple)
+    members = [unwrapped(member) for member in (network if several else [network])]  # type: ignore[union-attr]
     n = check_count(n if n is not None else len(members) if len(members) > 1 else 32, "n")
     if n % len(members):
         raise ValueError(f"n must be a multiple of the {len(members)} members, got {n}")
@@ -74,21 +66,13 @@ def _draws(
     with seeded(rng, *devices), progress_bar(n, "drawing", progress) as advance:
         for member in members:
             batch = as_input(inputs, "inputs", member)
+            check_batch_axis(member, tuple(batch.shape), least=2)
             with in_mode(member, training=False):
                 for layer in member.modules():
                     layer.training = n > 1 and is_dropout(layer)
                 for _ in range(n // len(members)):
-                    yield _one_draw(member, batch)
+                    yield _one_draw(member, batch, n > 1), batch, member
                     advance()
-
-
-def _probabilities(draw: Tensor, output: str) -> Tensor:
-    """(B, C, *S) with C ≥ 2; a single channel is that of class 1."""
-    check_output(draw, output)
-    binary = draw.shape[1] == 1
-    if output == "probabilities":
-        return torch.cat([1 - draw, draw], dim=1) if binary else draw
-    return (torch.cat([torch.zeros_like(draw), draw], dim=1) if binary else draw).softmax(dim=1)
 
 
 def _channels_last(tensor: Tensor) -> Array:
@@ -105,41 +89,51 @@ def sample_outputs(
 ) -> Array:
     """All draws as (B, n, *S, C), so that each image's are ready for `FactorModel.from_samples`.
 
-    The arguments are those of `uncertainty_maps`.
+    The arguments are those of `uncertainty_maps`, but each call draws anew unless `rng` is given.
     """
     with closing(_draws(network, inputs, n, progress, rng)) as draws:
-        return np.stack([_channels_last(draw.float()) for draw in draws], axis=1)
+        return np.stack([_channels_last(draw.float()) for draw, _, _ in draws], axis=1)
 
 
 def uncertainty_maps(
     network: nn.Module | Iterable[nn.Module],
     inputs: Any,
     *,
-    output: str = "logits",
+    output: str | None = None,
     n: int | None = None,
     progress: bool = True,
-    rng: Seed = None,
+    rng: Seed = 0,
 ) -> UncertaintyMaps:
     """Run a stochastic network `n` times on `inputs` (B, channels, *S) and summarise the draws.
 
-    Only running sums are kept (Welford 1962), so memory does not grow with `n`. Dropout layers,
-    and the dropout inside torch's attention, transformer and recurrent layers, are switched on;
-    everything else, batch normalisation included, evaluates. A list or `Ensemble` shares the
-    draws equally; `n` defaults to one for each member, or 32. `n=1` leaves torch's dropout off
-    and gives a deterministic network's own entropy, with a variance of 0.
+    Only running sums are kept (Welford 1962), so memory does not grow with `n`. Dropout is switched
+    on: layers, `functional.dropout`, and that inside torch's attention, transformer and recurrent
+    layers. Everything else, batch normalisation included, evaluates. A list or `Ensemble` shares
+    the draws equally; `n` defaults to one for each member, or 32. A deterministic network needs
+    `n=1`, which leaves torch's dropout off and gives its own entropy, with a variance of 0.
+    Calls with one `rng` share their draws, so that luck makes no difference between two groups.
 
-    `output` says what the network's (B, C, *S) result is:
-    "logits" or "probabilities" (one channel means a binary model), "values" (regression,
-    reconstruction), or "gaussian" (C/2 means followed by C/2 log-variances).
+    `output` says what the network's (B, C, *S) result is: "logits" or "probabilities" (one channel
+    means a binary model), "values" (regression, reconstruction), or "gaussian" (C/2 means followed
+    by C/2 log-variances). Left out, it means logits, and a result that lies from 0 to 1 is
+    refused. A result that is coarser than the inputs is enlarged linearly.
+
+    >>> network = uq.nets.add_dropout(uq.nets.pretrained("landsat_unet"), 0.1)
+    >>> uq.uncertainty_maps(network, uq.datasets.landsat(tile=32).inputs[:2], n=4).entropy.shape
+    (2, 32, 32)
     """
-    output = choose(output, ("logits", "probabilities", "values", "gaussian"), "output")
-    classifies = output in ("logits", "probabilities")
+    if output is not None:
+        output = choose(output, ("logits", "probabilities", "values", "gaussian"), "output")
+    classifies = output not in ("values", "gaussian")
     mean = squares = within = torch.zeros(())
     with closing(_draws(network, inputs, n, progress, rng)) as draws:
-        for count, draw in enumerate(draws, start=1):
+        for count, (draw, batch, member) in enumerate(draws, start=1):
             draw = float64(draw)
             if classifies:
-                draw = _probabilities(draw, output)
+                draw = as_logits(draw, batch, member, output)
+                draw = (
+                    torch.cat([torch.zeros_like(draw), draw], 1) if draw.shape[1] == 1 else draw
+                ).softmax(1)
                 within = within + torch.special.entr(draw).sum(dim=1)
             elif output == "gaussian":
                 if draw.shape[1] % 2:
@@ -151,9 +145,9 @@ def uncertainty_maps(
             squares = squares + step * (draw - mean)
 
     if count > 1 and not squares.any():
-        warn(
-            "all draws are equal, so the variance is 0. Only dropout layers are switched on, not "
-            "functional.dropout(x, p, self.training); nets.add_dropout adds some"
+        raise ValueError(
+            "all draws are equal: the network is deterministic. Pass n=1 for its own entropy, or "
+            "give it some dropout with nets.add_dropout"
         )
     basics = _channels_last(mean), (squares.sum(dim=1) / max(count - 1, 1)).cpu().numpy()
     average_within = (within / count).cpu().numpy()

@@ -1,6 +1,7 @@
 """Stochastic segmentation networks (Monteiro et al. 2020): the head and its loss."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -10,7 +11,8 @@ from torch.nn import functional
 from .._checks import as_mask, check_count
 from .._torch import CONVOLUTIONS, as_input, in_mode
 from ..factors import FactorModel
-from .layers import as_grid, resize, result_of
+from .grids import as_grid, resize
+from .outputs import features_of
 
 
 class LowRankLogits(NamedTuple):
@@ -37,10 +39,54 @@ class LowRankLogits(NamedTuple):
         loadings = resize(self.loadings.flatten(1, 2), shape).unflatten(1, self.loadings.shape[1:3])
         return LowRankLogits(resize(self.mean, shape), loadings, resize(self.diag, shape))
 
-    def factor_model(self, index: int = 0, **details: Any) -> FactorModel:
-        """One image's prediction. `details` go to `FactorModel`."""
-        loadings = self.loadings[index].movedim(0, -1)
-        return FactorModel(self.mean[index], loadings, self.diag[index], class_axis=0, **details)
+    def factor_model(
+        self,
+        index: int = 0,
+        *,
+        class_names: Sequence[str] | None = None,
+        colors: Sequence[Any] | None = None,
+        image: Any = None,
+        labels: Any = None,
+    ) -> FactorModel:
+        """One image's prediction. The keywords are those of `FactorModel`."""
+        mean, loadings, diag = (part[index] for part in self)
+        arrays = mean, loadings.movedim(0, -1), diag if diag.any() else None
+        return FactorModel(
+            *arrays,
+            class_axis=0,
+            class_names=class_names,
+            colors=colors,
+            image=image,
+            labels=labels,
+        )
+
+
+class FactorPredictor(nn.Module):
+    """A network that returns `LowRankLogits` for images of `ndim` dimensions."""
+
+    ndim: int
+
+    def predict(
+        self,
+        pixels: Any,
+        /,
+        *,
+        class_names: Sequence[str] | None = None,
+        colors: Sequence[Any] | None = None,
+        image: Any = None,
+        labels: Any = None,
+    ) -> FactorModel:
+        """The factor model of one image (channels, *S). The keywords are those of `FactorModel`."""
+        pixels = as_input(pixels, "image", self)
+        if pixels.ndim != self.ndim + 1:
+            raise ValueError(
+                f"image must be one image of shape (channels, *S), got {tuple(pixels.shape)}"
+            )
+        with torch.no_grad(), in_mode(self, training=False):
+            found = self(pixels[None])
+        return found.factor_model(
+            class_names=class_names, colors=colors, image=image, labels=labels
+        )
 
 
 class SSNHead(nn.Module):
@@ -50,8 +96,6 @@ class SSNHead(nn.Module):
     output to its images' size, and the backbone may return coarse features or a ViT's tokens.
     On its own, `head(features, size)` does the same.
     """
-
-    enlarge = False  # for heads that were pickled without it
 
     def __init__(
         self,
@@ -76,7 +120,7 @@ class SSNHead(nn.Module):
         return logits if size is None else logits.resized(size)
 
 
-class SSN(nn.Module):
+class SSN(FactorPredictor):
     """Any backbone that returns features (B, F, *S), followed by an `SSNHead`."""
 
     def __init__(self, backbone: nn.Module, head: SSNHead) -> None:
@@ -84,25 +128,19 @@ class SSN(nn.Module):
         self.backbone, self.head = backbone, head
 
     def forward(self, images: Tensor) -> LowRankLogits:
-        if not getattr(self.head, "enlarge", False):
-            return self.head(self.backbone(images))
-        features = result_of(self.backbone(images))
-        if (grid := as_grid(features, images, self.backbone)) is None:
+        features = self.backbone(images)
+        if not self.head.enlarge:
+            return self.head(features)
+        features = features_of(features)
+        if features is None or (grid := as_grid(features, images, self.backbone)) is None:
             raise ValueError(
-                f"the backbone's features of shape {tuple(features.shape)} lie on no grid over "
-                f"images of shape {tuple(images.shape)}"
+                f"the backbone's features lie on no grid over images of shape {tuple(images.shape)}"
             )
         return self.head(grid, images.shape[2:])
 
-    def predict(self, image: Any, /, **details: Any) -> FactorModel:
-        """The factor model of one image (channels, *S). `details` go to `FactorModel`."""
-        pixels = as_input(image, "image", self)
-        if pixels.ndim != self.head.mean.weight.ndim - 1:
-            raise ValueError(
-                f"image must be one image of shape (channels, *S), got {tuple(pixels.shape)}"
-            )
-        with torch.no_grad(), in_mode(self, training=False):
-            return self(pixels[None]).factor_model(**details)
+    @property
+    def ndim(self) -> int:  # type: ignore[override]
+        return self.head.mean.weight.ndim - 2
 
 
 def ssn_loss(
@@ -126,7 +164,7 @@ def ssn_loss(
     Only the best samples count here, so a few absurd ones cost almost nothing. `marginal` adds
     that multiple of each pixel's own loss, −log (1/M) Σₘ softmax(ηᵢ⁽ᵐ⁾)[yᵢ], which they do raise.
     """
-    if not hasattr(prediction, "loadings"):
+    if not isinstance(prediction, LowRankLogits):
         raise ValueError(
             f"ssn_loss, the default loss of train, needs an SSN, but the network returned a "
             f"{type(prediction).__name__}. For a plain classifier, give train "
@@ -134,7 +172,7 @@ def ssn_loss(
         )
     # The sum over an image's pixels overflows half precision.
     dtype = torch.promote_types(prediction.mean.dtype, torch.float32)
-    prediction = type(prediction)(*(part.to(dtype) for part in prediction))
+    prediction = LowRankLogits(*(part.to(dtype) for part in prediction))
     batch, classes, *shape = prediction.mean.shape
     raters = labels[:, None] if labels.ndim == len(shape) + 1 else labels
     if (len(raters), *raters.shape[2:]) != (batch, *shape):

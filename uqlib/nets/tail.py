@@ -1,12 +1,15 @@
 """A segmentation network cut at its last layer: the features before it, and the tail after it."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from .layers import WEIGHTED, as_grid, check_output, resize, result_of, run, weighted_layers
+from .grids import resize
+from .layers import WEIGHTED, run, weighted_layers
+from .outputs import as_logits, prediction_of
 from .ssn import LowRankLogits
 
 
@@ -14,33 +17,22 @@ class Pass(NamedTuple):
     """One image's way through the last layer, which sees P pixels or tokens."""
 
     features: Tensor  # its input, (P, F)
-    scores: Tensor  # its output, (P, C)
+    scores: Tensor  # the logits at those pixels, (P, C)
     logits: Tensor  # the network's, (1, C, *S)
-    carry: Callable[[Tensor], Tensor]  # from a change of `scores` to the change of `logits`
+    carry: Callable[[Tensor], Tensor]  # from a change of its output to the change of `logits`
 
 
 class NotLastError(ValueError):
     """The layer's output does not become the network's logits."""
 
 
-def _logits(network: nn.Module, returned: object, batch: Tensor, output: str) -> Tensor:
+def logits_of(network: nn.Module, returned: object, batch: Tensor, output: str | None) -> Tensor:
     if isinstance(returned, LowRankLogits):
         raise ValueError("network is an SSN, which has factors already; call its predict")
-    result = result_of(returned)
-    logits = result if result.ndim == batch.ndim else as_grid(result, batch, network)
-    if logits is None:
-        raise ValueError(
-            f"network must return logits (B, C, *S) for inputs of shape {tuple(batch.shape)}, "
-            f"got {tuple(result.shape)}"
-        )
-    check_output(logits, output)
-    if output == "probabilities":
-        limits = torch.finfo(logits.dtype)
-        binary = logits.shape[1] == 1
-        logits = logits.logit(limits.eps) if binary else logits.clamp(min=limits.tiny).log()
-    # Logits that lack only a border were cropped, not shrunk, and stay as they are.
-    is_coarse = logits.shape[-1] <= (batch.shape[-1] + 1) / 2
-    return resize(logits, batch.shape[2:]) if is_coarse else logits
+    logits = as_logits(prediction_of(returned, batch), batch, network, output)
+    if logits.ndim != batch.ndim:
+        raise ValueError(f"network must return logits (B, C, *S), got {tuple(logits.shape)}")
+    return logits
 
 
 def split_at(network: nn.Module, name: str, image: Tensor, output: str) -> Pass:
@@ -62,7 +54,7 @@ def split_at(network: nn.Module, name: str, image: Tensor, output: str) -> Pass:
         if len(calls) != 1:
             raise NotLastError(f"layer {name!r} must run once, but ran {len(calls)} times")
         features, scores = calls[0]
-        logits = _logits(network, returned, image[None], output)
+        logits = logits_of(network, returned, image[None], output)
         # The gradient Jᵀu is linear in u, so differentiating it by u applies J itself.
         probe, pulled = torch.zeros_like(logits, requires_grad=True), None
         if logits.requires_grad:
@@ -76,27 +68,38 @@ def split_at(network: nn.Module, name: str, image: Tensor, output: str) -> Pass:
         )
     if axis == 1:  # a wide or transposed kernel: only a pixel's own features count
         features = resize(features, scores.shape[2:])
-    last = scores.detach().movedim(axis, -1)
+    # The tail may also normalise the scores or add to them, so the logits say more if they fit.
+    last = (logits if axis == 1 and logits.shape == scores.shape else scores).detach()
+    last = last.to(scores.dtype).movedim(axis, -1)
 
     def carry(change: Tensor) -> Tensor:
         change = change.view(last.shape).movedim(-1, axis)
         return torch.autograd.grad(pulled, probe, change, retain_graph=True)[0]
 
-    rows = features.detach().movedim(axis, -1).flatten(0, -2)
+    rows = features.detach().to(scores.dtype).movedim(axis, -1).flatten(0, -2)
     return Pass(rows, last.flatten(0, -2), logits.detach(), carry)
 
 
-def find_last_layer(network: nn.Module, image: Tensor, output: str) -> str:
-    """The last layer to run that makes the logits, which passes over any auxiliary head."""
-    classes = _logits(network, run(network, image[None], {}), image[None], output).shape[1]
-    for name, _ in reversed(weighted_layers(network, image[None])):
-        layer = network.get_submodule(name)
-        if (layer.out_features if isinstance(layer, nn.Linear) else layer.out_channels) == classes:
-            try:
-                split_at(network, name, image, output)
-            except NotLastError:
-                continue
-            return name
+def _widths(layer: Any) -> tuple[int, int]:
+    if isinstance(layer, nn.Linear):
+        return layer.in_features, layer.out_features
+    return layer.in_channels, layer.out_channels
+
+
+def find_last_layer(network: nn.Module, image: Tensor, output: str, classes: int) -> str:
+    """The last layer to run that makes the logits from features.
+
+    That passes over any auxiliary head, and over a layer that only refines the class scores of
+    the one before it, as at the end of MONAI's residual U-Net or of an FCN.
+    """
+    names = [name for name, _ in weighted_layers(network, image[None])]
+    widths = [_widths(network.get_submodule(name)) for name in names]
+    for index in reversed(range(len(names))):
+        (reads, writes), before = widths[index], widths[max(index - 1, 0)]
+        if writes == classes and not (reads == classes == before[1] != before[0]):
+            with suppress(NotLastError):
+                split_at(network, names[index], image, output)
+                return names[index]
     raise ValueError(
         f"found no convolution or linear layer whose {classes} outputs become the logits; "
         "name it with layer="

@@ -1,5 +1,6 @@
 """One training loop for every network, and weights on disk."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -10,10 +11,10 @@ from torch import Tensor, nn
 from .._checks import Array, Seed, as_array, check_count
 from .._progress import progress_bar
 from .._torch import AdamW, Device, as_input, in_mode, load_state_arrays, seeded, state_arrays
-from ..io.archive import read_archive, save_archive
-from ..io.storage import PathLike, reading
+from ..io import Archive, PathLike, reading
 from .ssn import ssn_loss
 
+FORMAT = Archive("weights", 1)
 Network = TypeVar("Network", bound=nn.Module)
 Batches = Callable[[np.random.Generator], Sequence[Any]]
 
@@ -41,7 +42,12 @@ def train(
     The default loss is for an `SSN`; a plain classifier needs `loss=torch.nn.CrossEntropyLoss()`.
     A frozen part keeps its batch statistics: one in evaluation mode whose parameters need no
     gradient, or that is in evaluation mode while the whole network is not.
+
+    Without `rng` the seed comes from the weights: one start gives one result, and a second call
+    goes on with other batches.
     """
+    if rng is None:
+        rng = sum(zlib.crc32(array.tobytes()) for array in state_arrays(network).values())
     check_count(steps, "steps")
     draw = data if callable(data) else _random_batches(data, batch_size)
     frozen = _frozen_layers(network)
@@ -100,11 +106,11 @@ def _random_batches(data: Sequence[Any], batch_size: int) -> Batches:
 
 def save_weights(network: nn.Module, path: PathLike) -> None:
     """Write the network's state as a versioned .npz file, without pickle."""
-    save_archive(path, "weights", state_arrays(network))
+    FORMAT.save(path, state_arrays(network))
 
 
 def load_weights(network: Network, path: PathLike) -> Network:
     """Fill `network` from a file of `save_weights`, and return it in evaluation mode."""
     with reading(path) as file:
-        load_state_arrays(network, read_archive(file)[1])
+        load_state_arrays(network, FORMAT.read(file)[1])
     return network.eval()

@@ -1,0 +1,64 @@
+"""What a network returns, read as a prediction or as features."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .grids import as_grid, resize
+
+_KEYS = ("out", "logits")  # of torchvision and of transformers
+_SUM_SLACK = 0.01  # probabilities in half precision need it
+
+
+def features_of(returned: Any) -> Tensor | None:
+    """The main tensor of a layer or backbone: bare, first of several, or in a dict."""
+    if isinstance(returned, Mapping):
+        keys = (key for key in (*_KEYS, "last_hidden_state") if key in returned)
+        returned = returned.get(next(keys, None))
+    elif isinstance(returned, tuple | list):
+        returned = returned[0]
+    return returned if isinstance(returned, Tensor) else None
+
+
+def prediction_of(returned: Any, batch: Tensor) -> Tensor:
+    """A network's result, bare or in a dict. A coarse one is enlarged linearly to the batch."""
+    result, got = returned, type(returned).__name__
+    if isinstance(returned, Mapping):
+        result, got = next((returned[key] for key in _KEYS if key in returned), None), [*returned]
+        if getattr(result, "ndim", 2) not in (2, batch.ndim):  # a row for each query, as in DETR
+            result = None
+    if not isinstance(result, Tensor):
+        raise ValueError(
+            f"network must return one tensor (B, C, *S), bare or in a dict under 'out' or "
+            f"'logits', but gave {got}. Wrap it in a module that picks the right output, or that "
+            "turns its queries' masks into a score for each class and pixel"
+        )
+    # A result that lacks only a border was cropped, not shrunk, and stays as it is.
+    is_coarse = result.ndim == batch.ndim > 2 and result.shape[-1] <= (batch.shape[-1] + 1) / 2
+    return resize(result, batch.shape[2:]) if is_coarse else result
+
+
+def as_logits(result: Tensor, batch: Tensor, network: nn.Module, output: str | None) -> Tensor:
+    """Logits (B, C, *S) or (B, C) from a prediction, which is held to what `output` calls it."""
+    if result.ndim not in (2, batch.ndim):
+        if (grid := as_grid(result, batch, network)) is None:
+            raise ValueError(
+                f"network must return (B, C, *S) for inputs of shape {tuple(batch.shape)}, "
+                f"got {tuple(result.shape)}"
+            )
+        result = resize(grid, batch.shape[2:])
+    binary, bounded = result.shape[1] == 1, 0 <= result.min() <= result.max() <= 1 + _SUM_SLACK
+    sums_to_one = bounded and (result.sum(dim=1) - 1).abs().max() < _SUM_SLACK
+    if output == "probabilities":
+        if not (bounded if binary else sums_to_one):
+            raise ValueError("output='probabilities' needs values from 0 to 1 that sum to 1")
+        limits = torch.finfo(result.dtype)
+        return result.logit(limits.eps) if binary else result.clamp(min=limits.tiny).log()
+    if bounded if output is None else sums_to_one and not binary:
+        raise ValueError(
+            "the network's outputs all lie from 0 to 1, as after a sigmoid or softmax. Say what "
+            "they are with output='probabilities', or with output='logits'"
+        )
+    return result
