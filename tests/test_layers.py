@@ -25,6 +25,7 @@ UPWARD = {
     ("uqlib/inference/result.py", "viz"),  # result.plot()
     ("uqlib/viz/__init__.py", "explorer"),  # uq.viz.Explorer
     ("uqlib/datasets.py", "nets"),  # the shipped networks' predictions
+    ("uqlib/calibration/_inputs.py", "loading"),  # a folder of saved models
 }
 
 

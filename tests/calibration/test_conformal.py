@@ -8,6 +8,8 @@ from scipy import special
 import uqlib as uq
 from tests.models import random_model
 
+FILES = Path(__file__).parents[1] / "files"
+
 
 def simulate(count, *, raters=1, seed=0, shape=(12, 10)):
     """Simulated overconfident probabilities, whose errors are shared across each image."""
@@ -43,15 +45,16 @@ def test_ranges_match_mapie():
     from sklearn.dummy import DummyRegressor
 
     models, labels = simulate(44)
-    spread = np.sqrt(1 + (models * (1 - models)).sum((1, 2)))
+    yardstick = np.sqrt(1 + (models * (1 - models)).sum((1, 2)))
     expected = np.array([areas(model.argmax(-1)) for model in models])
-    residuals = (np.array([areas(truth) for truth in labels]) - expected) / spread
-    ours, nothing = uq.calibrate(models, labels).area_range(models[0]), np.zeros((44, 1))
+    residuals = (np.array([areas(truth) for truth in labels]) - expected) / yardstick
+    ours = uq.calibrate(models, labels).area_range(models[1])
     for k in range(3):
         peer = SplitConformalRegressor(DummyRegressor().fit([[0]], [0]), confidence_level=0.9)
-        ends = peer.conformalize(nothing, residuals[:, k]).predict_interval([[0]])[1].ravel()
+        alike = residuals[(expected[:, k] > 0) == (expected[1, k] > 0), k]
+        ends = peer.conformalize(0 * alike[:, None], alike).predict_interval([[0]])[1].ravel()
         assert ours[k] == pytest.approx(
-            (expected[0, k] + ends * spread[0, k]).clip(0, 120), abs=0.5
+            (expected[1, k] + ends * yardstick[1, k]).clip(0, 120), abs=0.5
         )
 
 
@@ -75,23 +78,160 @@ def test_too_few_images_are_told_how_many(level, least):
         uq.calibrate(models[1:], labels[1:], level=level)
 
 
-def test_void_pixels_and_absent_raters_count_for_nothing():
+def left_out_in_turn(models, labels, level=0.8, **options):
+    """For each image, the calibration on all the others."""
+    for new in range(len(models)):
+        others = {name: np.delete(one, new, 0) for name, one in options.items()}
+        yield (
+            new,
+            uq.calibrate(*(np.delete(a, new, 0) for a in (models, labels)), level=level, **others),
+        )
+
+
+def holds(ends, truth):
+    true = np.bincount(truth.ravel().astype(int), minlength=len(ends))
+    return (ends[:, 0] <= true) & (true <= ends[:, 1])
+
+
+def discs(count, seed=0):
+    """Simulated discs, and predictions of the right size that lie two pixels to one side."""
+    rng, (row, column) = np.random.default_rng(seed), np.indices((20, 20))
+    radius, shift = rng.uniform(3, 7, (count, 1, 1)), rng.choice([-2, 2], (count, 1, 1))
+    chance = special.expit(4 * (radius - np.hypot(row - 9.5, column - 9.5 - shift)))
+    return np.stack([1 - chance, chance], -1), np.hypot(row - 9.5, column - 9.5) < radius
+
+
+def test_a_rare_class_is_covered_where_it_is_predicted_and_where_it_is_not(rng):
+    models, labels = discs(60)
+    labels = labels & (rng.random(labels.shape) < rng.uniform(0.5, 1, (60, 1, 1)))
+    models[6:], labels[8:] = [1, 0], 0  # predicted in six images, and missed in two
+    held = [
+        holds(c.area_range(models[i]), labels[i])[1] for i, c in left_out_in_turn(models, labels)
+    ]
+    assert np.mean(held[:6]) >= 0.8 and np.mean(held[6:]) >= 0.8
+    too_few = uq.calibrate(models, labels, level=0.9)
+    assert too_few.area_range(models[0])[1].tolist() == [0, 400]
+    assert too_few.area_range(models[-1])[1].tolist() == [0, 0]
+
+
+def test_ranges_hold_in_any_mask_and_are_tighter_for_masks_of_one_kind():
+    models, labels = discs(20)
+    left, held = np.indices((20, 20))[1] < 10, []
+    for new, calibration in left_out_in_turn(models, labels):
+        wrong = labels[new] != models[new].argmax(-1)
+        worst = (left, wrong & labels[new], wrong & ~labels[new])  # chosen with the truth in view
+        ranges = [calibration.area_range(models[new], mask=mask) for mask in worst]
+        held.append(all(holds(r, labels[new][m]).all() for r, m in zip(ranges, worst, strict=True)))
+    assert np.mean(held) >= 0.8
+
+    top = np.tile(left.T, (20, 1, 1))  # a sideways error cancels in it
+    kinds = list(left_out_in_turn(models, labels, masks=top))
+    ranges = [c.area_range(models[i], mask=top[0]) for i, c in kinds]
+    assert all(holds(r, truth[top[0]]).all() for r, truth in zip(ranges, labels, strict=True))
+    assert np.ptp(ranges[-1][1]) == 0 < np.ptp(calibration.area_range(models[-1], mask=top[0])[1])
+    with pytest.raises(ValueError, match="give a mask of their kind"):
+        kinds[0][1].area_range(models[0])
+    with pytest.raises(ValueError, match="masks of 200 to 200 pixels, got 400"):
+        kinds[0][1].area_range(models[0], mask=np.ones((20, 20)))
+
+
+def test_partly_labelled_images_give_ranges_that_hold_for_whole_ones():
+    models, labels = simulate(20)
+    quarter = np.full(labels.shape, np.nan)
+    quarter[..., :6, :5] = labels[..., :6, :5]
+    pairs = list(left_out_in_turn(models, quarter))
+    for mask in (None, np.indices((12, 10))[0] >= 6):
+        part = np.s_[:] if mask is None else mask
+        held = [holds(c.area_range(models[i], mask=mask), labels[i, 0][part]) for i, c in pairs]
+        assert np.mean(held, axis=0).min() >= 0.8
+    assert pairs[0][1].n_missing == 19 * 90
+
+
+def test_images_of_another_extent_are_refused():
+    models, labels = simulate(10)
+    calibration = uq.calibrate(models[:, :6, :5], labels[..., :6, :5])
+    for message, model in {
+        "images of 30 to 30 pixels, got 120": models[0],
+        "images of 30 to 30 pixels, got 6": models[0, :3, :2],
+        "got a list of 2": list(models[:2, :3, :5]),
+        "images of 2 axes": models[:2, :3, :5],
+    }.items():
+        for method in (calibration.area_range, calibration.label_sets):
+            with pytest.raises(ValueError, match=message):
+                method(model)
+
+
+def test_masks_missing_pixels_and_absent_raters_count_for_nothing():
     models, labels = simulate(12)
-    cropped = uq.calibrate(models[:, :8], labels[:, :, :8])
-    for void, options in ((255, {}), (-100, {}), (3, {"ignore_index": 3}), (np.nan, {})):
+    cropped, top = uq.calibrate(models[:, :8], labels[:, :, :8]), np.indices((12, 10))[0] < 8
+    for void in (255, -100, np.nan):
         partial = np.full((12, 2, 12, 10), void)
         partial[:, :1, :8] = labels[:, :, :8]
-        calibration = uq.calibrate([*models, models[0]], [*partial, partial[0, 1]], **options)
+        given = [*models, models[0]], [*partial, partial[0, 1]]
+        calibration = uq.calibrate(
+            *given, masks=[top] * 13, ignore_index=None if void != void else void
+        )
         assert (calibration.n_images, calibration.cut) == (12, cropped.cut)
-        inside = calibration.area_range(models[0], mask=np.indices((12, 10))[0] < 8)
-        assert (inside == cropped.area_range(models[0, :8])).all()
+        assert (
+            calibration.area_range(models[0], mask=top) == cropped.area_range(models[0, :8])
+        ).all()
+    models[:, 8:] = np.nan
+    calibration = uq.calibrate(models, labels)
+    assert (calibration.area_range(models[0]) == cropped.area_range(models[0, :8])).all()
+    assert calibration.n_missing == 12 * 40 and calibration.label_sets(models[0])[8:].all()
 
 
-def test_labels_that_count_otherwise_are_noticed():
+def test_a_label_of_no_class_is_refused_by_its_value():
     models, labels = simulate(12)
-    for odd in (labels + 1, 255 * (labels > 0)):
-        with pytest.warns(UserWarning, match="count from 1, or mark a mask with 255"):
-            uq.calibrate(models, odd)
+    odd = {
+        "3": labels + 1,
+        "255": 255 * (labels > 0),
+        "4": 2 * labels,
+        "-1": labels - 1,
+        "0.5": labels / 2,
+    }
+    for stray, given in odd.items():
+        for function in (uq.calibrate, uq.calibration.reliability):
+            with pytest.raises(
+                ValueError, match=f"labels hold {stray}, but the classes are 0 to 2"
+            ):
+                function(models, given, ignore_index=99)
+
+
+def test_labels_are_paired_by_name_and_must_lie_on_the_model(tmp_path):
+    models, labels = simulate(10)
+    for folder in ("gt", "predicted"):
+        (tmp_path / folder).mkdir()
+    for index in range(10):
+        uq.io.write(tmp_path / f"gt/case{index}.png", np.uint8(labels[index, 0]))
+        np.save(tmp_path / f"predicted/case{index}.npy", models[index])
+    named = {f"case{index}": models[index] for index in reversed(range(10))}
+    wanted = uq.calibrate(models, labels).margins
+    for given in (named, tmp_path / "predicted"):
+        for truth in (tmp_path / "gt", uq.io.files_in(tmp_path / "gt")):
+            assert uq.calibrate(given, truth).margins == pytest.approx(wanted)
+    with pytest.raises(ValueError, match="'other' has no entry"):
+        uq.calibrate(named | {"other": models[0]}, tmp_path / "gt")
+
+    placed = [uq.io.Raster(p, affine=np.eye(4), bands=True) for p in models]
+    mirrored = [uq.io.Raster(y[0], affine=np.diag([-1, 1, 1, 1])) for y in labels]
+    with pytest.raises(ValueError, match="image 0: labels does not lie on the model"):
+        uq.calibrate(placed, mirrored)
+    with pytest.raises(ValueError, match="mask does not lie on the model"):
+        uq.calibrate(models, labels).area_range(placed[0], mask=mirrored[0])
+
+
+def test_a_model_gives_what_its_dense_probabilities_give():
+    labels = simulate(12, shape=(6, 5))[1]
+    models = [random_model(seed=seed) for seed in range(12)]
+    models = [uq.FactorModel(40 * m.mean.round() + [0, 1, 2], 0.1 * m.loadings) for m in models]
+    dense = [model.probabilities() for model in models]
+    ours, theirs = (uq.calibrate(one, labels, level=0.5) for one in (models, dense))
+    assert ours.margins == pytest.approx(theirs.margins, rel=1e-4)
+    assert (ours.label_sets(models[0]) == ours.label_sets(dense[0])).all()
+    assert uq.expected_error(models[0]) == pytest.approx(uq.expected_error(dense[0]), abs=1e-3)
+    curves = [uq.calibration.reliability(one, labels) for one in (models, dense)]
+    assert curves[0].ece == pytest.approx(curves[1].ece, abs=1e-5)
 
 
 def test_models_are_read_one_at_a_time_with_their_own_labels_or_files(tmp_path):
@@ -110,25 +250,47 @@ def test_models_are_read_one_at_a_time_with_their_own_labels_or_files(tmp_path):
     assert (own.margins == read.margins).all() and own.cut == read.cut
 
 
-def test_spacing_gives_square_millimetres_and_millilitres():
+def test_areas_are_in_the_units_of_the_grid_or_of_spacing():
     models, labels = simulate(10)
-    calibration, volume = uq.calibrate(models, labels), models[0].reshape(4, 3, 10, 3)
-    pixels = calibration.area_range(models[0])
-    assert calibration.area_range(models[0], spacing=0.5) == pytest.approx(pixels / 4)
-    assert calibration.area_range(volume, spacing=(5, 1, 2)) == pytest.approx(pixels / 100)
+    pixels = uq.calibrate(models, labels).area_range(models[0])
+    assert uq.calibrate(models, labels).area_range(models[0], spacing=0.5) == pytest.approx(
+        pixels / 4
+    )
+    volumes = models.reshape(10, 4, 3, 10, 3)
+    calibration = uq.calibrate(volumes, labels.reshape(10, 4, 3, 10))
+    assert calibration.area_range(volumes[0], spacing=(5, 1, 2)) == pytest.approx(pixels / 100)
+    scan = uq.io.Raster(volumes[0], affine=np.diag([5, 1, 2, 1]), bands=True)
+    assert calibration.area_range(scan) == pytest.approx(pixels / 100)
+    assert (calibration.pixel_range(scan) == pixels).all()
+    with pytest.raises(ValueError, match="contradicts"):
+        calibration.area_range(scan, spacing=1)
 
 
 def test_a_saved_calibration_gives_the_same_answers(tmp_path):
     models, labels = simulate(30)
-    calibration, model = uq.calibrate(models, labels, level=0.8), random_model()
+    calibration, top = uq.calibrate(models, labels, level=0.8), np.indices((12, 10))[0] < 8
     calibration.save(tmp_path / "c.npz")
-    for file in (tmp_path / "c.npz", Path(__file__).parents[1] / "files/calibration-1.npz"):
+    for file in (tmp_path / "c.npz", FILES / "calibration-2.npz"):
         opened = uq.load(file)
-        assert (opened.level, opened.n_images) == (0.8, 30)
-        assert (opened.area_range(model) == calibration.area_range(model)).all()
+        assert (opened.level, opened.n_images, opened.extent) == (0.8, 30, (2, 120, 120))
+        for mask in (None, top):
+            ranges = (c.area_range(models[0], mask=mask) for c in (opened, calibration))
+            assert np.array_equal(*ranges)
         for per_class in (False, True):
-            sets = (c.label_sets(model, per_class=per_class) for c in (opened, calibration))
+            sets = (c.label_sets(models[0], per_class=per_class) for c in (opened, calibration))
             assert np.array_equal(*sets)
+
+
+def test_a_file_of_version_1_gives_the_ranges_that_it_gave():
+    opened, model = uq.load(FILES / "calibration-1.npz"), simulate(1, seed=5)[0][0]
+    assert opened.area_range(model).tolist() == [[57, 120], [0, 56], [0, 14]]
+    assert opened.area_range(model, mask=np.indices((12, 10))[0] < 4).tolist() == [
+        [7, 40],
+        [0, 30],
+        [0, 9],
+    ]
+    assert opened.area_range(model[:2, :3]).tolist() == [[0, 6], [0, 6], [0, 6]]
+    assert [opened.label_sets(model, per_class=x).sum() for x in (False, True)] == [154, 207]
 
 
 def test_bad_input_names_its_cause():
@@ -136,10 +298,9 @@ def test_bad_input_names_its_cause():
     for message, arguments in {
         "labels end after 9": (models, labels[:9]),
         "carries no labels": ([random_model()],),
-        "logits, or channel-first": (np.moveaxis(models, -1, 1), labels),
-        "with uq.load": (["a.npz"], labels),
-        "whole numbers of the model's shape": (models, labels[..., :5]),
-        "has 4 classes, but the first has 3": ([models[0], random_model(classes=4)], labels),
+        "logits, channel-first": (np.moveaxis(models, -1, 1), labels),
+        "labels does not lie on the model": (models, labels[..., :5]),
+        "has 4 classes, but an earlier one 3": ([models[0], random_model(classes=4)], labels[:2]),
     }.items():
         with pytest.raises(ValueError, match=message):
             uq.calibrate(*arguments)

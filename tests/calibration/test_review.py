@@ -17,7 +17,8 @@ def test_reliability_matches_scikit_learn(rng):
     confidence = np.broadcast_to(models.max(-1)[:, None], labels.shape)[known]
     accuracy, mean = calibration_curve(right, confidence, n_bins=10)
     counts = np.histogram(confidence, 10, (0, 1))[0]
-    ours = reliability(models, labels, bins=10)
+    ours = reliability(models, labels, bins=10, ignore_index=3)
+    assert ours.n_missing == (~known).all(axis=1).sum()
     assert ours.accuracy == pytest.approx(accuracy) and ours.confidence == pytest.approx(mean)
     assert ours.ece == pytest.approx(np.average(abs(accuracy - mean), weights=counts[counts > 0]))
 
@@ -31,19 +32,28 @@ def test_labels_drawn_from_the_model_find_it_calibrated(rng):
     assert reliability([wins.clip(0)], [logits.argmax(-1)]).ece > 0.08
 
 
-def test_expected_error_by_hand():
-    foreground = np.array([0.9, 0.6, 0.3, 0.0])
-    assert uq.expected_error(np.c_[1 - foreground, foreground]) == pytest.approx(1 - 1.5 / 2.3)
-    three = [[0.8, 0.2, 0], [0.4, 0.6, 0]]
-    assert uq.expected_error(three) == pytest.approx(1 - (0.8 / 1.4 + 0.6 / 1.2) / 2)
+def test_expected_error_is_the_mean_over_thresholds(rng):
+    p = special.softmax(3 * rng.normal(size=(40, 4)) - [0, 0, 0, 30], axis=-1)
+    p[:, 2] = np.minimum(p[:, 2], 0.3)
+    p[:, 0] = 1 - p[:, 1:].sum(axis=1)
+    drawn, errors = np.eye(4, dtype=bool)[p.argmax(-1)], []
+    for threshold in np.arange(0.0005, 1, 0.001):
+        both, either = (drawn & (p > threshold)).sum(0), (drawn | (p > threshold)).sum(0)
+        errors.append(1 - np.mean(both[either > 0] / either[either > 0]))
+    assert uq.expected_error(p) == pytest.approx(np.mean(errors))
     assert uq.expected_error(np.eye(3)) == 0
 
 
-def test_an_empty_mask_is_doubted_only_if_something_may_be_there():
-    def error(logit):
-        return uq.expected_error(uq.FactorModel(np.full((9, 9, 1), logit), np.zeros((9, 9, 1, 1))))
-
-    assert error(-20.0) < 0.001 and error(-1.0) > 0.95
+def test_a_sure_empty_image_is_trusted_and_a_lesion_that_is_not_drawn_is_not():
+    assert uq.expected_error(np.tile([1 - 1e-4, 1e-4], (256, 256, 1))) < 0.001
+    p = np.tile([0.998, 0.001, 0.001], (40, 40, 1))
+    p[:20] = [0.001, 0.998, 0.001]
+    names = ["background", "liver", "lesion"]
+    assert uq.expected_error(p) < 0.01
+    p[5:10, 5:10] = [0.001, 0.509, 0.49]
+    model = uq.FactorModel(np.log(p), np.zeros((*p.shape, 1)), class_axis=-1, class_names=names)
+    assert uq.expected_error(model) == pytest.approx(0.49 / 2, abs=0.02)  # one class of two is lost
+    assert uq.expected_error(np.stack([1 - p[..., 2], p[..., 2]], -1)) == pytest.approx(0.49)
 
 
 def test_the_review_curve_by_hand():

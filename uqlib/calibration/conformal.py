@@ -2,22 +2,30 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from .._checks import Array, Seed, as_mask, check_level, per_axis
-from ..io import as_raster
-from ..io.archive import save_archive
-from ..io.storage import PathLike
-from ._inputs import VOID, Prediction, as_prediction, labelled
+from .. import io
+from .._checks import Array, Seed, check_level
+from ._inputs import (
+    VOID,
+    Prediction,
+    as_prediction,
+    check_classes,
+    count_missing,
+    labelled,
+    region,
+    unnamed,
+)
 
+FORMAT = io.Archive("calibration", 2)
 # The probabilities at which a label set may be cut: from 0, and dense towards both ends.
 CUTS = np.append(0, special.expit(np.linspace(-20, 20, 4001)))
 ROUNDING = 1e-9  # 10 · (1 − 0.9) is a little less than 1
-MM3_PER_ML = 1000
+SIZE_FACTOR = 1.5  # an image this much larger or smaller than any seen is of another kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,160 +38,248 @@ class Calibration:
 
     level: float
     n_images: int
-    margins: Array = field(repr=False)  # (C,): half of each class's range, in spreads
-    cut: float  # the least probability that a label set admits
-    class_cuts: Array = field(repr=False)  # (C,): the same with `per_class`
+    # Half of a range's width in yardsticks, (2, C): where the class is not predicted, and where
+    # it is. `mask_margins` are the same for a mask that calibration never saw.
+    margins: Array = field(repr=False)
+    mask_margins: Array = field(repr=False)
+    cut: float  # the least probability that a label set admits without `per_class`
+    class_cuts: Array = field(repr=False)  # (C,): the same with it
     seed: int = field(repr=False)  # of the points behind `model.probabilities`
+    class_names: tuple[str, ...] = field(repr=False)
+    # The number of axes of the images, and their least and most pixels; None if not recorded.
+    extent: tuple[int, int, int] | None = field(repr=False, default=None)
+    needs_mask: bool = False  # it was learnt inside `masks`
+    bounds_any_mask: bool = field(repr=False, default=False)
+    n_missing: int = 0  # pixels with no label or no prediction
 
     @property
     def n_classes(self) -> int:
-        return len(self.margins)
+        return len(self.class_names)
 
     def area_range(self, model: Any, *, spacing: Any = None, mask: Any = None) -> Array:
         """The least and the most area of each class, (C, 2), in the image or inside `mask`.
 
         Each range lies round the predicted area, and holds that class's true area with a chance
-        of at least `level`. Areas are in pixels; given `spacing` in mm, they are in mm² for an
-        image and in mL for a volume.
+        of at least `level`: among images where the class is predicted, and among those where it
+        is not. Where too few of either were seen, the range is all that is possible.
+
+        It holds for any mask, however chosen, since every error of the whole image might fall
+        inside; `calibrate(masks=)` gives tighter ranges for masks of one kind. Areas are in the
+        units of the model's grid or of `spacing` (mm², mL or ha), and otherwise in pixels.
         """
         prediction = self._predict(model)
-        shape = prediction.labels.shape
-        inside = as_mask(None if mask is None else as_raster(mask, "mask", "mask").array, shape)
-        area, spread = area_and_spread(prediction, inside)
-        ends = area[:, None] + np.outer(self.margins * spread, [-1, 1])
-        pixels = ends.round().clip(0, inside.sum())  # true areas are whole, so none is lost
-        if spacing is None:
-            return pixels
-        size = per_axis(spacing, len(shape), "spacing").prod()
-        return pixels * (size / MM3_PER_ML if len(shape) == 3 else size)
+        grid = prediction.grid
+        if mask is not None:
+            mask = io.as_raster(mask, "mask", "mask")
+            grid = io.common_grid({"the model": grid, "mask": mask})
+        return self._range(prediction, mask) * grid.units(spacing).scale
 
-    def label_sets(self, model: Any, *, per_class: bool = False) -> Array:
+    def pixel_range(self, model: Any, *, mask: Any = None) -> Array:
+        """`area_range` in pixels, whatever the grid."""
+        return self._range(self._predict(model), mask)
+
+    def label_sets(self, model: Any, *, per_class: bool = True) -> Array:
         """The classes that cannot be ruled out at each pixel, (*S, C); always the predicted one.
 
-        On average they hold the true class at a share `level` of an image's pixels. A large
-        background can meet that alone; with `per_class` it holds for each class's own pixels,
-        in the images that have the class. A class that few images had is never ruled out.
+        On average over the images that have a class, the sets hold it at a share `level` of its
+        own pixels. A class that few images had is never ruled out, nor any at a missing pixel.
+        `per_class=False` promises that share of all pixels, which a background can meet alone.
         """
-        probabilities, labels = self._predict(model)
-        likely = probabilities >= (self.class_cuts if per_class else self.cut)
-        return likely | (labels[..., None] == np.arange(self.n_classes))
+        prediction = self._predict(model)
+        if not self.needs_mask:
+            self._check_size(prediction.present)
+        cuts = self.class_cuts if per_class else np.full(self.n_classes, self.cut)
+        sets, rows = np.tile(cuts <= 0, (len(prediction.labels), 1)), prediction.table.tocoo()
+        sets[prediction.contested[rows.row], rows.col] = rows.data >= cuts[rows.col]
+        sets[np.arange(len(sets)), prediction.labels] = sets[~prediction.present] = True
+        return sets.reshape(*prediction.grid.shape, -1)
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: io.PathLike) -> None:
         """Write it to a versioned .npz file, atomically; `uq.load` reads it."""
-        arrays = {"margins": self.margins, "class_cuts": self.class_cuts}
-        details = {key: getattr(self, key) for key in ("level", "n_images", "cut", "seed")}
-        save_archive(path, "calibration", arrays, **details)
+        details = {one.name: getattr(self, one.name) for one in fields(self)}
+        arrays = {key: details.pop(key) for key in ("margins", "mask_margins", "class_cuts")}
+        FORMAT.save(path, arrays, **details)
 
     def _predict(self, model: Any) -> Prediction:
         prediction = as_prediction(model, self.seed)
-        if (classes := prediction.probabilities.shape[-1]) != self.n_classes:
+        check_classes(prediction, self.class_names, "the calibration")
+        if self.extent and len(prediction.grid.shape) != self.extent[0]:
             raise ValueError(
-                f"the model has {classes} classes, but the calibration {self.n_classes}"
+                f"the calibration is for images of {self.extent[0]} axes, got one of shape "
+                f"{prediction.grid.shape}; pass one image at a time"
             )
         return prediction
+
+    def _check_size(self, inside: Array) -> None:
+        _, least, most = self.extent or (0, 0, math.inf)
+        if not least / SIZE_FACTOR <= inside.sum() <= most * SIZE_FACTOR:
+            raise ValueError(
+                f"the calibration is for {'masks' if self.needs_mask else 'images'} of {least:,} "
+                f"to {most:,} pixels, got {inside.sum():,}; calibrate on ones of this size"
+            )
+
+    def _range(self, prediction: Prediction, mask: Any) -> Array:
+        if self.needs_mask and mask is None:
+            raise ValueError("the calibration was learnt inside masks; give a mask of their kind")
+        inside = region(prediction, mask)
+        is_bound = self.bounds_any_mask and mask is not None
+        measured = prediction.present if is_bound else inside
+        self._check_size(measured)
+        area, yardstick = area_and_yardstick(prediction, measured)
+        absent, predicted = self.mask_margins if is_bound else self.margins
+        half = np.where(area > 0, predicted, absent) * yardstick
+        ends = prediction.areas(inside)[:, None] + np.outer(half, [-1, 1])
+        return ends.round().clip(0, inside.sum())  # true areas are whole, so none is lost
 
 
 def restore(header: dict[str, Any], arrays: dict[str, Array]) -> Calibration:
     """The calibration in a file of `Calibration.save`."""
-    details = {key: header[key] for key in ("level", "n_images", "cut", "seed")}
-    return Calibration(margins=arrays["margins"], class_cuts=arrays["class_cuts"], **details)
+    if header["version"] == 1:  # one margin for each class, for every image and mask
+        margins = np.tile(arrays["margins"], (2, 1))
+        arrays = arrays | {"margins": margins, "mask_margins": margins}
+        header = header | {"class_names": unnamed(margins.shape[1])}
+    details: Any = {key: tuple(one) if type(one) is list else one for key, one in header.items()}
+    del details["format"], details["version"]
+    return Calibration(**arrays, **details)
 
 
 def calibrate(
-    models: Iterable[Any],
-    labels: Iterable[Any] | None = None,
+    models: Any,
+    labels: Any = None,
     *,
     level: float = 0.9,
+    masks: Any = None,
     ignore_index: int | None = None,
     rng: Seed = 0,
     progress: bool = True,
 ) -> Calibration:
     """Learn from labelled images, which training never saw, how far the model is off.
 
-    `models` is any iterable of `FactorModel`s, or of probabilities (*S, C), read one at a time.
-    `labels` gives each an array (*S,) or (raters, *S), or files; by default its own labels.
-    Pixels labelled `ignore_index`, or with no class's number, are void and left out of both the
-    true and the predicted area. With several raters, the truth is one of them taken at random.
+    `models` is a list, dict, folder or generator of `FactorModel`s or probabilities (*S, C), read
+    one at a time. `labels` gives each an array (*S,) or (raters, *S), or files, paired by name
+    where both have names; by default its own labels. The truth is one rater, taken at random.
+    A pixel labelled `ignore_index` or NaN might be of any class, which widens the ranges. `masks`
+    gives each image a region, such as its labelled part: the promises are then for such regions.
 
     Ranges and sets are the tightest whose misses on the n images, with one more for the new
-    image, stay within (n + 1)(1 − level). For areas that is split conformal prediction (Vovk et
-    al. 2005), and for sets conformal risk control (Angelopoulos et al. 2022). The image is the
-    unit in both, since its pixels are not exchangeable.
+    image, stay within (n + 1)(1 − level). For areas that is split conformal prediction, apart for
+    images where the class is predicted and where it is not (Vovk et al. 2005), and for sets
+    conformal risk control (Angelopoulos et al. 2022).
+
+    >>> chances = np.tile([0.8, 0.2], (9, 10, 10, 1))  # nine images, predicted all class 0
+    >>> truth = [np.arange(100).reshape(10, 10) < missed for missed in range(9)]
+    >>> uq.calibrate(chances, truth).area_range(chances[0])
+    array([[ 92., 100.],
+           [  0.,   8.]])
     """
     level = check_level(level, "level")
     seed = rng if isinstance(rng, int) else int(np.random.default_rng(rng).integers(2**32))
-    pairs = labelled(models, labels, ignore_index, seed, progress)
-    return fit((measure(prediction, raters) for prediction, raters in pairs), level, seed)
+    images = labelled(models, labels, masks, ignore_index, seed, progress)
+    calibration = fit((measure(*image) for image in images), level, seed)
+    return replace(calibration, needs_mask=masks is not None, bounds_any_mask=masks is None)
 
 
 class Errors(NamedTuple):
     """All that calibration needs of one image."""
 
-    scores: Array  # (raters, C): by how many spreads each area is off
+    scores: Array  # (raters, 2, C), in yardsticks: the error of each area, and the most in any mask
+    predicted: Array  # (C,): which classes are
     missed: Array  # (C + 1, cuts): the share that each cut misses of each class's pixels, and all
     present: Array  # (C + 1,): which of those rows have pixels
+    class_names: tuple[str, ...]
+    ndim: int
+    size: int
+    n_missing: int
 
 
-def measure(prediction: Prediction, raters: Array) -> Errors:
-    scores = []
-    for truth in raters:
-        area, spread = area_and_spread(prediction, truth != VOID)
-        scores.append(
-            np.abs(np.bincount(truth[truth != VOID], minlength=len(area)) - area) / spread
-        )
-    return Errors(np.array(scores), *_missed_shares(prediction, raters))
+def area_and_yardstick(prediction: Prediction, inside: Array) -> tuple[Array, Array]:
+    """Each class's predicted area, and its yardstick √(1 + Σp(1 − p)), each (C,).
+
+    That is the error that independent pixels would give. It only shares width out among images.
+    """
+    variance = inside[prediction.contested].astype(float) @ prediction.variances()
+    return prediction.areas(inside), np.sqrt(1 + variance)
+
+
+def measure(prediction: Prediction, raters: Array, inside: Array) -> Errors:
+    area, yardstick = area_and_yardstick(prediction, inside)
+    scores = np.empty((len(raters), 2, len(area)))
+    for row, truth in zip(scores, raters, strict=True):
+        void, hits = inside & (truth == VOID), prediction.areas(truth == prediction.labels)
+        least = np.bincount(truth[truth != VOID], minlength=len(area))
+        most = least + void.sum()
+        row[0] = np.maximum(area - least, most - area)
+        row[1] = np.maximum(area - hits, most - hits - prediction.areas(void))  # given, or denied
+    kind = prediction.class_names, len(prediction.grid.shape), int(inside.sum())
+    missing = count_missing(prediction, raters, inside)
+    return Errors(scores / yardstick, area > 0, *_missed_shares(prediction, raters), *kind, missing)
 
 
 def fit(images: Iterable[Errors], level: float, seed: int) -> Calibration:
     """The least margins, and the highest cuts, that miss no more than the level allows."""
-    by_image = []
+    known: list[Errors] = []
     missed: Any = 0
     present: Any = 0
+    n_missing = 0
     for image in images:
-        by_image.append(image.scores)
         missed, present = missed + image.missed, present + image.present
-    if (allowed := _allowed_misses(len(by_image), level)) < 0:
+        n_missing += image.n_missing
+        if len(image.scores):
+            known.append(image._replace(missed=missed[:0].copy()))  # too large to keep for each
+    if _allowed_misses(len(known), level) < 0:
         raise ValueError(
             f"a level of {level:g} needs at least {math.ceil(level / (1 - level) - ROUNDING)} "
-            f"labelled images, got {len(by_image)}"
+            f"labelled images, got {len(known)}"
         )
+    if len({image.ndim for image in known}) > 1:
+        raise ValueError("models must all have one number of axes; calibrate each kind apart")
 
-    scores = np.concatenate(by_image)
-    weights = np.concatenate([np.full(len(raters), 1 / len(raters)) for raters in by_image])
-    worst_first = np.argsort(-scores, axis=0)
-    forgiven = (weights[worst_first].cumsum(axis=0) <= allowed).sum(axis=0)
-    margins = np.take_along_axis(scores, worst_first, 0)[forgiven, np.arange(len(forgiven))]
+    raters, sizes = np.array([len(one.scores) for one in known]), [one.size for one in known]
+    scores = np.concatenate([image.scores for image in known])
+    predicted = np.repeat([image.predicted for image in known], raters, axis=0)[:, None]
+    weights = np.repeat(1 / raters, raters)[:, None, None]
+    by_group = [_margins(scores, weights * (predicted == group), level) for group in (False, True)]
+    margins, mask_margins = np.stack(by_group, axis=1)
     passing = (missed <= _allowed_misses(present, level)[:, None]).sum(axis=1)
     cuts = CUTS[(passing - 1).clip(0)]
-    return Calibration(level, len(by_image), margins, float(cuts[-1]), cuts[:-1], seed)
+    return Calibration(
+        level,
+        len(known),
+        margins,
+        mask_margins,
+        float(cuts[-1]),
+        cuts[:-1],
+        seed,
+        known[-1].class_names,
+        (known[0].ndim, min(sizes), max(sizes)),
+        n_missing=n_missing,
+    )
 
 
 def _allowed_misses(n: Any, level: float) -> Any:
     return (n + 1) * (1 - level) - 1 + ROUNDING
 
 
-def area_and_spread(prediction: Prediction, inside: Array) -> tuple[Array, Array]:
-    """Each class's predicted area, and its spread √(1 + Σp(1 − p)), each (C,).
-
-    The spread is what independent pixels would give. It only shares the width out among images.
-    """
-    p = prediction.probabilities[inside]
-    area = np.bincount(prediction.labels[inside], minlength=p.shape[1])
-    return area, np.sqrt(1 + (p * (1 - p)).sum(axis=0))
+def _margins(scores: Array, weights: Array, level: float) -> Array:
+    """Along the first axis, the largest score that is left once the allowed misses are forgiven."""
+    worst_first = np.argsort(-scores, axis=0)
+    seen = np.take_along_axis(weights, worst_first, 0).cumsum(axis=0)
+    allowed = _allowed_misses(seen[-1], level)
+    left = np.where(seen > allowed, np.take_along_axis(scores, worst_first, 0), 0)
+    return np.where(allowed < 0, np.inf, left.max(axis=0))
 
 
 def _missed_shares(prediction: Prediction, raters: Array) -> tuple[Array, Array]:
     """`Errors.missed`, averaged over the raters, and `Errors.present`."""
-    classes = prediction.probabilities.shape[-1]
+    classes = prediction.n_classes
     shares, present = np.zeros((classes + 1, len(CUTS) + 1)), np.zeros(classes + 1)
-    for rater in raters:
-        known = rater != VOID
-        truth, wrong = rater[known], (rater != prediction.labels)[known]
-        chance = prediction.probabilities[known][np.arange(len(truth)), truth]
-        lost = np.zeros(shares.shape)
-        np.add.at(lost, (truth[wrong], np.searchsorted(CUTS, chance[wrong], side="right")), 1)
+    for truth in raters:
+        known = truth != VOID
+        wrong = known & (truth != prediction.labels)
+        lost, chance = np.zeros(shares.shape), prediction.chance_of(truth)[wrong]
+        np.add.at(lost, (truth[wrong], np.searchsorted(CUTS, chance, side="right")), 1)
         lost[-1] = lost.sum(axis=0)
-        sizes = np.append(np.bincount(truth, minlength=classes), len(truth))
+        sizes = np.append(np.bincount(truth[known], minlength=classes), known.sum())
         shares += lost / np.maximum(sizes, 1)[:, None]
         present += sizes > 0
     return shares.cumsum(axis=1)[:, :-1] / np.maximum(present, 1)[:, None], present > 0

@@ -1,13 +1,12 @@
 """Does a confidence of 80% come true four times in five?"""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .._checks import Array, Seed, check_count
-from ._inputs import VOID, labelled
+from ._inputs import VOID, count_missing, labelled
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +16,7 @@ class Reliability:
     confidence: Array
     accuracy: Array
     share: Array
+    n_missing: int = 0  # pixels with no label or no prediction, which are left out
 
     @property
     def ece(self) -> float:
@@ -25,8 +25,8 @@ class Reliability:
 
 
 def reliability(
-    models: Iterable[Any],
-    labels: Iterable[Any] | None = None,
+    models: Any,
+    labels: Any = None,
     *,
     bins: int = 15,
     ignore_index: int | None = None,
@@ -37,15 +37,22 @@ def reliability(
 
     `models`, `labels` and `ignore_index` are as for `calibrate`. Every labelled pixel counts
     once, shared among its image's raters.
+
+    >>> chances = np.tile([0.9, 0.1], (4, 1))  # 90% sure, and right at three pixels in four
+    >>> round(uq.calibration.reliability([chances], [np.array([0, 0, 0, 1])]).ece, 2)
+    0.15
     """
     inner_edges = np.linspace(0, 1, check_count(bins, "bins") + 1)[1:-1]
-    totals = np.zeros((3, bins))
-    for (probabilities, _), raters in labelled(models, labels, ignore_index, rng, progress):
-        confidence, guess = probabilities.max(axis=-1), probabilities.argmax(axis=-1)
-        known, right = (raters != VOID).mean(axis=0), (raters == guess).mean(axis=0)
-        index = np.searchsorted(inner_edges, confidence.ravel())
-        totals += [np.bincount(index, a.ravel(), bins) for a in (known * confidence, right, known)]
+    totals, missing = np.zeros((3, bins)), 0
+    for prediction, raters, inside in labelled(models, labels, None, ignore_index, rng, progress):
+        guess, confidence = prediction.most_probable()
+        index = np.searchsorted(inner_edges, confidence)
+        missing += count_missing(prediction, raters, inside)
+        for truth in raters:
+            known = truth != VOID
+            counted = (known * confidence, truth == guess, known)
+            totals += np.array([np.bincount(index, one, bins) for one in counted]) / len(raters)
     if not totals.any():
         raise ValueError("there is no labelled pixel to compare with")
     confidence, right, count = totals[:, totals[2] > 0]
-    return Reliability(confidence / count, right / count, count / count.sum())
+    return Reliability(confidence / count, right / count, count / count.sum(), missing)

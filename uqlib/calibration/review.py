@@ -5,26 +5,40 @@ from typing import Any
 import numpy as np
 
 from .._checks import Array, Seed, as_finite
-from ._inputs import as_prediction
+from ._inputs import as_prediction, unnamed
+
+STEPS = 1000  # of the threshold
 
 
 def expected_error(model: Any, *, rng: Seed = 0) -> float:
     """The 1 − IoU that a model expects of its own prediction, from 0 to 1. It needs no labels.
 
-    With p the expected softmax and ŷ the one-hot prediction, a class's soft IoU is
-    Σ p·ŷ / Σ (p + ŷ − p·ŷ). It is averaged over the predicted classes, or taken for class 1
-    alone if there are two. `model` is a `FactorModel`, or probabilities (*S, C).
+    Pixels err together, so a class's true mask is taken to be {p > u}, for its probabilities p and
+    one threshold u, uniform on (0, 1). The error is averaged over u and over the classes that are
+    then predicted or true, without a class named "background", or class 0 of two unnamed ones.
+    So a lesion that is not drawn counts by its highest probability, and faint doubt does not add
+    up over a large image. `model` is a `FactorModel`, or probabilities (*S, C).
+
+    >>> lesion = np.array([0.0, 0.49, 0.49, 0.0])
+    >>> round(uq.expected_error(np.c_[1 - lesion, lesion]), 2)
+    0.49
     """
-    probabilities, labels = as_prediction(model, rng)
-    classes = probabilities.shape[-1]
-    p, labels = probabilities.reshape(-1, classes), labels.ravel()
-    area = np.bincount(labels, minlength=classes)
-    both = np.bincount(labels, p[np.arange(len(p)), labels], classes)
-    scored = slice(1 if classes == 2 else 0, None)
-    area, both, expected = area[scored], both[scored], p.sum(axis=0)[scored]
-    if not area.any():  # an empty mask is right only if the truth is empty too
-        return float(-np.expm1(-expected[0]))
-    return float(1 - np.mean(both[area > 0] / (area + expected - both)[area > 0]))
+    prediction = as_prediction(model, rng)
+    classes, names = prediction.n_classes, prediction.class_names
+    rows, area = prediction.table.tocoo(), prediction.areas(prediction.present)
+    counted, labels = prediction.present[prediction.contested], prediction.labels
+    is_drawn = rows.col == labels[prediction.contested][rows.row]
+    counts = np.zeros((2, classes, STEPS + 1))  # outside and inside the mask, by probability
+    step = np.rint(rows.data.clip(0, 1) * STEPS).astype(np.int16)
+    np.add.at(counts, (is_drawn.astype(np.int8), rows.col, step), counted[rows.row].astype(float))
+    counts[1, :, -1] += area - np.bincount(labels[prediction.contested[counted]], minlength=classes)
+    added, kept = counts[..., :0:-1].cumsum(axis=-1)  # true pixels at each threshold
+
+    scored = np.array([name.casefold() != "background" for name in names])
+    scored[0] &= names != unnamed(2)
+    union, kept = (area[:, None] + added)[scored], kept[scored]
+    errors = (union - kept) / union.clip(1)
+    return float(np.mean(errors.sum(axis=0) / (union > 0).sum(axis=0).clip(1)))
 
 
 def review_curve(expected: Any, errors: Any) -> tuple[Array, Array]:
@@ -32,6 +46,9 @@ def review_curve(expected: Any, errors: Any) -> tuple[Array, Array]:
 
     Images are reviewed from the highest `expected` down, and a reviewed image has no error.
     Images that tie are reviewed in no particular order, so they share their mean error.
+
+    >>> uq.calibration.review_curve([0.1, 0.9], errors=[0.2, 0.6])[1]
+    array([0.4, 0.1, 0. ])
     """
     expected, errors = as_finite(expected, "expected"), as_finite(errors, "errors")
     if expected.ndim != 1 or expected.shape != errors.shape or not errors.size:

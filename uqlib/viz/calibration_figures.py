@@ -6,22 +6,34 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import Array
+from .._checks import Array, Seed
 from ..calibration import Reliability, reliability, review_curve
 from ..factors._inputs import PALETTE
-from .panels import make_axes
+from .panels import legend, make_axes
 
 LOOKS = list(zip(PALETTE, "os^vDPX", strict=False))
 
 
-def plot_reliability(models: Any, labels: Any = None, *, axes: Any = None, **options: Any) -> Array:
+def plot_reliability(
+    models: Any,
+    labels: Any = None,
+    *,
+    bins: int = 15,
+    ignore_index: int | None = None,
+    rng: Seed = 0,
+    progress: bool = True,
+    axes: Any = None,
+) -> Array:
     """Accuracy against confidence with the ECE, and beside it the share of pixels in each bin.
 
     It takes what `calibration.reliability` takes, or its result, or {name: result} to compare.
     """
     curves = models if isinstance(models, Mapping) else {"model": models}
     if not all(isinstance(curve, Reliability) for curve in curves.values()):
-        curves = {"model": reliability(models, labels, **options)}
+        own = reliability(
+            models, labels, bins=bins, ignore_index=ignore_index, rng=rng, progress=progress
+        )
+        curves = {"model": own}
     left, right = make_axes(axes, 1, 2, (4.2, 3.4))[0]
     names = [f"{name}: ECE {curve.ece:.3f}" for name, curve in curves.items()]
     for curve, (color, marker) in zip(curves.values(), cycle(LOOKS)):
@@ -30,7 +42,7 @@ def plot_reliability(models: Any, labels: Any = None, *, axes: Any = None, **opt
     left.plot([0, 1], [0, 1], color="grey", ls="--", zorder=0)
     left.set(xlabel="confidence", ylabel="share of pixels that are right")
     right.set(xlabel="confidence", ylabel="share of all pixels", xlim=left.get_xlim(), yscale="log")
-    _legend(left, [*names, "calibrated"])
+    legend(left, left.lines[-len(names) - 1 :], [*names, "calibrated"], fontsize=8)
     return np.array([left, right])
 
 
@@ -49,12 +61,6 @@ def plot_review(expected: Any, errors: Any, *, axes: Any = None) -> Any:
     ax.plot([0, 1], [least[0], 0], color="grey", ls="--")
     ax.plot(share, least, color="black", ls=":")
     ax.set(xlabel="share of images reviewed", ylabel="mean error left", xlim=(0, 1), ylim=(0, None))
-    _legend(ax, [*map(str, orders), "at random", "best possible"])
+    names = [*map(str, orders), "at random", "best possible"]
+    legend(ax, ax.lines[-len(names) :], names, fontsize=8)
     return ax
-
-
-def _legend(ax: Any, names: list[str]) -> None:
-    """Name the newest lines. Matplotlib would drop a name that starts with _, and parse a $."""
-    legend = ax.legend(ax.lines[-len(names) :], ["line"] * len(names), fontsize=8)
-    for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set(text=name, parse_math=False)

@@ -1,0 +1,324 @@
+"""The true totals of a data set, from a person's answers about a few hundred pixels."""
+
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .. import io
+from .._checks import Array, Seed, check_count, check_level, choose
+from ..factors import FactorModel
+from ..factors._inputs import class_names as as_class_names
+from ._inputs import Prediction, about, check_classes, predictions, unnamed
+from .survey import AT_RANDOM, Survey, draw, half_width
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+FORMAT = io.Archive("audit", 1)
+CANNOT_TELL = "cannot tell"
+MOST_PROBABILITIES = 10**7  # questions × classes
+
+
+class Question(NamedTuple):
+    """Which class is truly at `pixel` of the image with this key or index?"""
+
+    image: Any
+    pixel: tuple[int, ...]
+
+
+class Accuracy(NamedTuple):
+    """The share of the area on which the predicted class is true."""
+
+    estimate: float
+    low: float
+    high: float
+
+
+class Audit:
+    """Questions about a set of images, the answers so far, and what follows; see `audit`."""
+
+    def __init__(
+        self,
+        survey: Survey,
+        images: Sequence[Any],
+        shapes: Sequence[Sequence[int]],
+        class_names: Sequence[str],
+        unit: str,
+        answers: Sequence[int] = (),
+    ) -> None:
+        self.survey, self.unit, self.class_names = survey, unit, tuple(class_names)
+        self.images, self.shapes = list(images), [tuple(shape) for shape in shapes]
+        self.path: Path | None = None  # where each answer is saved
+        self._answers = list(answers)  # "cannot tell" is the class after the last
+        self._saved: dict[Path, list[int]] = {}
+
+    @property
+    def n_answers(self) -> int:
+        return len(self._answers)
+
+    def ask(self) -> Question:
+        """The next question. It stays the same until it is answered, as none may be skipped."""
+        if self.n_answers == len(self.survey.pixels):
+            raise ValueError(f"all {self.n_answers:,} are answered; see uq.audit(questions=)")
+        return self._question(self.n_answers)
+
+    def answer(self, label: int | str | None) -> None:
+        """The true class at the question's pixel, by number or name; None for "cannot tell"."""
+        self.ask()
+        names = [*self.class_names, CANNOT_TELL]
+        if isinstance(label, str):
+            label = names.index(choose(label, names, "label"))
+        elif label is None:
+            label = len(self.class_names)
+        elif np.ndim(label) or label not in range(len(self.class_names)):
+            raise ValueError(
+                f"label must be a class from 0 to {len(self.class_names) - 1}, its name, or None "
+                f"for {CANNOT_TELL!r}, got {label!r}"
+            )
+        self._keep([*self._answers, int(label)])
+
+    def undo(self) -> None:
+        """Take back the last answer, so that its question is asked again."""
+        if not self._answers:
+            raise ValueError("there is no answer to take back")
+        self._keep(self._answers[:-1])
+
+    def areas(self, level: float = 0.9) -> "DataFrame":
+        """Each class's `mapped` area, and its true one as `estimate`, `low` and `high`, in `unit`.
+
+        "Cannot tell" has a row once it was answered. An unbiased estimate of a rare class can
+        fall below zero; the interval does not.
+        """
+        import pandas as pd
+
+        values = np.c_[np.append(self.survey.mapped.sum(axis=0), 0), self._estimates(level)[:-1]]
+        names = pd.Index([*self.class_names, CANNOT_TELL], name="class")
+        table = pd.DataFrame(values, names, ["mapped", "estimate", "low", "high"])
+        return table.iloc[: len(self.class_names) + bool(self._untold())]
+
+    def accuracy(self, level: float = 0.9) -> Accuracy:
+        """The map's accuracy. "Cannot tell" counts as wrong, but for `high` as right."""
+        *_, untold, right = self._estimates(level) / self.survey.mapped.sum()
+        high = min(right[2] + untold[2] * bool(self._untold()), 1)
+        return Accuracy(float(right[0]), float(right[1]), float(high))
+
+    def answers_to_halve(self, level: float = 0.9) -> int:
+        """About how many more answers would halve the width of every class's interval."""
+        variance, half = self._errors(level)
+        unseen = self.survey.unseen_weights()
+        growth = 4 * (variance + unseen * half / 2) / (variance + unseen * half)
+        return math.ceil(max(self.n_answers, 1) * (growth[:-2].max() - 1))
+
+    def table(self) -> "DataFrame":
+        """A row for each answer, with all that is needed to recompute the result.
+
+        For each class k, and for "map is right", `p: k` is the model's probability at that pixel.
+        `total: k` is its integral over all images, and `unseen: k` the weight that the interval
+        gives to a mistake not yet met; both are the same in every row. See docs/ranges.md.
+        """
+        import pandas as pd
+
+        survey, n, names = self.survey, self.n_answers, [*self.class_names, CANNOT_TELL]
+        columns: dict[str, Any] = {
+            "image": [self.images[index] for index in survey.images[:n]],
+            "pixel": [self._question(index).pixel for index in range(n)],
+            "area": survey.pixel_areas[survey.images[:n]],
+            "chance": survey.chances[:n],
+            "mapped": [names[label] for label in survey.labels[:n]],
+            "answer": [names[label] for label in self._answers],
+        }
+        names.append("map is right")
+        parts = survey.guesses()[:n].T, survey.totals(), survey.unseen_weights()
+        for kind, values in zip(("p", "total", "unseen"), parts, strict=True):
+            columns |= {f"{kind}: {k}": v for k, v in zip(names, values, strict=True)}
+        return pd.DataFrame(columns, pd.RangeIndex(1, n + 1, name="question"))
+
+    def __repr__(self) -> str:
+        n, total = self.n_answers, self.survey.mapped.sum()
+        title = f"Audit of {len(self.images):,} images, {total:,.6g} {self.unit}: {n:,} answers"
+        if n < 2:
+            return f"{title}. ask() gives the next question."
+        accuracy, decimals = self.accuracy(), max(0, 4 - math.floor(math.log10(total)))
+        unmet = min(1, (1 - 0.1 ** (1 / n)) / AT_RANDOM)  # so large, it is met 9 times in 10
+        lines = [
+            f"{title}, with 90% intervals",
+            self.areas().rename_axis(None).to_string(float_format=f"{{:,.{decimals}f}}".format),
+            f"Accuracy {accuracy.estimate:.1%} ({accuracy.low:.1%} to {accuracy.high:.1%}).",
+            f"About {self.answers_to_halve():,} more answers would halve the widths.",
+            "Assumed: the answers are true. The totals are of these images alone, and unbiased.",
+            "Each interval is for one class, and approximate: mistakes where the model is sure",
+            f"may not have been met yet, if they cover less than {unmet:.1%} of the area.",
+        ]
+        if untold := self._untold():
+            lines.append(f'{untold} answers were "{CANNOT_TELL}": that area may be of any class.')
+        return "\n".join(lines)
+
+    def save(self, path: io.PathLike) -> None:
+        """Write the questions and the answers so far to a versioned .npz file, atomically.
+
+        `uq.load` opens it without the models. A file that holds other answers is not replaced.
+        """
+        path = Path(path).expanduser().resolve()
+        if path.exists() and path.stat().st_size:
+            other = _read(path)
+            is_older = other._answers in (self._answers[: other.n_answers], self._saved.get(path))
+            is_same = np.array_equal(other.survey.pixels, self.survey.pixels)
+            if other._answers and not (is_same and is_older):
+                raise FileExistsError(
+                    f"{path} holds {other.n_answers} answers, not all of which this audit has; "
+                    "resume with uq.audit(models, answers=path), or save elsewhere"
+                )
+        FORMAT.save(
+            path,
+            self.survey._asdict() | {"answers": np.array(self._answers, int)},
+            images=[key if type(key) is int else str(key) for key in self.images],
+            shapes=self.shapes,
+            class_names=self.class_names,
+            unit=self.unit,
+        )
+        self._saved[path] = self._answers
+
+    def check(self, models: Any, *, spacing: Any = None, progress: bool = True) -> None:
+        """Raise a ValueError unless `models` are the audited ones, under the same names.
+
+        Pixel sizes are compared where the models or `spacing` give them.
+        """
+        survey, left = self.survey, {str(key): index for index, key in enumerate(self.images)}
+        for key, prediction, units in _images(models, spacing, progress):
+            with about(key):
+                if (index := left.pop(str(key), None)) is None:
+                    raise ValueError("the answers are for another data set, which lacks this image")
+                check_classes(prediction, self.class_names, "the answers' data set")
+                asked, size = survey.images == index, survey.pixel_areas[index]
+                areas = prediction.areas(prediction.present)
+                if prediction.grid.shape != self.shapes[index] or not (
+                    np.abs(areas - survey.mapped[index] / size).max() <= 1e-3 * areas.sum()
+                    and np.allclose(
+                        prediction.at(survey.pixels[asked]), survey.probabilities[asked], 0, 0.02
+                    )
+                ):
+                    raise ValueError("the answers are for another data set, or another model")
+                if units.length != "pixels" and not (
+                    units.name == self.unit and math.isclose(units.scale, size, rel_tol=1e-3)
+                ):
+                    raise ValueError(f"the answers are for pixels of {size:g} {self.unit}")
+            self.images[index] = key
+        if left:
+            raise ValueError(f"the answers are for another data set, which also has {[*left][:5]}")
+
+    def _question(self, number: int) -> Question:
+        index = self.survey.images[number]
+        pixel = np.unravel_index(self.survey.pixels[number], self.shapes[index])
+        return Question(self.images[index], tuple(map(int, pixel)))
+
+    def _untold(self) -> int:
+        return self._answers.count(len(self.class_names))
+
+    def _keep(self, answers: list[int]) -> None:
+        """An answer that cannot be saved does not count."""
+        before, self._answers = self._answers, answers
+        try:
+            if self.path is not None:
+                self.save(self.path)
+        except BaseException:
+            self._answers = before
+            raise
+
+    def _errors(self, level: float) -> tuple[Array, Array]:
+        terms, n = self.survey.terms(np.array(self._answers, int)), max(self.n_answers, 1)
+        variance = terms.var(axis=0, ddof=1) if n > 1 else np.zeros(terms.shape[1])
+        unseen = self.survey.unseen_weights()
+        return variance, half_width(variance, n, unseen, check_level(level, "level"))
+
+    def _estimates(self, level: float) -> Array:
+        """Estimate, low and high of each class, "cannot tell" and "right", (C + 2, 3)."""
+        terms, total = self.survey.terms(np.array(self._answers, int)), self.survey.mapped.sum()
+        estimate = self.survey.totals() + terms.sum(axis=0) / max(len(terms), 1)
+        half = self._errors(level)[1] + (0 if len(terms) > 1 else np.inf)
+        return np.c_[estimate, (estimate - half).clip(0, total), (estimate + half).clip(0, total)]
+
+
+def restore(header: dict[str, Any], arrays: dict[str, Array]) -> Audit:
+    """The audit in a file of `Audit.save`."""
+    survey = Survey(*(arrays[name] for name in Survey._fields))
+    details = {key: header[key] for key in ("images", "shapes", "class_names", "unit")}
+    return Audit(survey, answers=arrays["answers"].tolist(), **details)
+
+
+def _read(path: Path) -> Audit:
+    with io.reading(path) as file:
+        return restore(*FORMAT.read(file))
+
+
+def _images(
+    models: Any, spacing: Any, progress: bool
+) -> Iterator[tuple[Any, Prediction, io.Units]]:
+    if isinstance(models, FactorModel) or hasattr(models, "__array__"):
+        models = [models]
+    for key, _, prediction, _ in predictions(models, 0, progress):
+        with about(key):
+            units = prediction.grid.units(spacing)
+        yield key, prediction, units
+
+
+def audit(
+    models: Any,
+    *,
+    answers: io.PathLike | None = None,
+    spacing: Any = None,
+    class_names: Sequence[str] | None = None,
+    questions: int = 5000,
+    rng: Seed = 0,
+    progress: bool = True,
+) -> Audit:
+    """Start or resume an audit, which asks a person the class of pixels that the model doubts.
+
+    `models` is a list, dict, folder or generator of `FactorModel`s or probabilities (*S, C), of any
+    sizes, or one alone; `class_names` is for those that have none. One pass draws all the
+    `questions` that can be asked. With `answers`, a path, each answer is saved as it is given, and
+    an audit that is there goes on.
+
+    Pixel i is drawn with the chance πᵢ = 0.8 dᵢ/Σd + 0.2/N, where d = √Σₖ pₖ(1 − pₖ), blurred. The
+    model's total Σp, plus the mean of (onehot(answer) − pᵢ)/πᵢ, is unbiased however wrong the model
+    is (Hansen & Hurwitz 1943; Zrnic & Candès 2024). Totals are in the grids' units, or `spacing`'s.
+
+    >>> truth = np.arange(400).reshape(20, 20) < 150  # the model expects 200 pixels of class 1
+    >>> audit = uq.audit(np.full((20, 20, 2), 0.5))
+    >>> for _ in range(200):
+    ...     audit.answer(truth[audit.ask().pixel])
+    >>> bool(audit.areas().low.iloc[1] < 150 < audit.areas().high.iloc[1] < 200)
+    True
+    """
+    path = None if answers is None else Path(answers).expanduser().resolve()
+    if path is not None and path.exists():
+        result = _read(path)
+        result.check(models, spacing=spacing, progress=progress)
+        result.path, result._saved[path] = path, result._answers
+        return result
+    keys: list[Any] = []
+    kinds: list[tuple[tuple[int, ...], tuple[str, ...], str]] = []
+
+    def images() -> Iterator[tuple[Prediction, float]]:
+        for key, prediction, units in _images(models, spacing, progress):
+            if questions * prediction.n_classes > MOST_PROBABILITIES:
+                raise ValueError(f"questions × classes must be at most {MOST_PROBABILITIES:,}")
+            if kinds and units.name != kinds[0][2]:
+                raise ValueError(
+                    f"image {key!r} is measured in {units.name}, but {keys[0]!r} in {kinds[0][2]}, "
+                    "so they cannot be added up; give each a grid, or audit them apart"
+                )
+            keys.append(key)
+            kinds.append((prediction.grid.shape, prediction.class_names, units.name))
+            yield prediction, units.scale
+
+    survey = draw(images(), check_count(questions, "questions"), rng)
+    shapes, (_, names, unit) = [kind[0] for kind in kinds], kinds[-1]
+    if names == unnamed(len(names)):
+        names = as_class_names(class_names, len(names))
+    result = Audit(survey, keys, shapes, names, unit)
+    result.path = path
+    result._keep([])  # a path that cannot be written fails now, not after the first answer
+    return result

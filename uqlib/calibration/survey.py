@@ -1,0 +1,114 @@
+"""An audit's statistics: which pixels to ask about, and what the answers say of the totals."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import ndimage, special
+
+from .._checks import Array
+from ._inputs import Prediction
+
+AT_RANDOM = 0.2  # of the questions, so that sure pixels are checked too
+BLUR = 1.5  # pixels; an overconfident model doubts too thin a line along each border
+TINY = 1e-12  # a model with no doubt at all is asked about evenly
+
+
+class Survey(NamedTuple):
+    """N images of C classes, and Q independent questions about them."""
+
+    pixel_areas: Array  # (N,)
+    mapped: Array  # (N, C): each class's predicted area
+    expected: Array  # (C + 1,): the model's own totals Σp, and the area that it expects to be right
+    # For each question:
+    images: Array
+    pixels: Array  # flat indices
+    chances: Array  # of that pixel, at each draw
+    labels: Array  # the predicted class
+    probabilities: Array  # (Q, C)
+
+    @property
+    def weights(self) -> Array:
+        """The area that each question stands for, (Q,)."""
+        return self.pixel_areas[self.images] / self.chances
+
+    def totals(self) -> Array:
+        """The model's totals of the C + 2 things estimated: classes, "cannot tell", and "right"."""
+        return np.insert(self.expected, -1, 0)
+
+    def guesses(self) -> Array:
+        """The model's probability of each of those at each question, (Q, C + 2)."""
+        right = self.probabilities[np.arange(len(self.labels)), self.labels]
+        return np.c_[self.probabilities, np.zeros(len(right)), right]
+
+    def terms(self, answers: Array) -> Array:
+        """(yᵢ − pᵢ) · area / chance for the first n questions, (n, C + 2)."""
+        n, classes = len(answers), self.probabilities.shape[1]
+        truth = np.c_[np.eye(classes + 1)[answers], answers == self.labels[:n]]
+        return (truth - self.guesses()[:n]) * self.weights[:n, None]
+
+    def unseen_weights(self) -> Array:
+        """The weight of a mistake that no answer has met yet, (C + 2,).
+
+        It is the mean weight of the pixels, each counted by its p(1 − p). A class that is nowhere
+        predicted could be anywhere, so for it all pixels count alike.
+        """
+        weights, guesses = self.weights, self.guesses()
+        is_mapped = np.append(self.mapped.any(axis=0), [False, True])
+        variances = (guesses * (1 - guesses)).clip(0) * is_mapped + TINY
+        return weights**2 @ variances / (weights @ variances)
+
+
+def half_width(variance: Any, n: Any, unseen: Any, level: float) -> Array:
+    """Of the interval for a mean of n terms: the h that solves h² = z²(variance + unseen · h) / n.
+
+    If the truth lay h away, mistakes of that area would have gone unseen, and would add to the
+    variance. For equal weights that is the idea of Wilson's (1927) interval.
+    """
+    z = special.ndtri((1 + level) / 2)
+    shift = z**2 * unseen / (2 * n)
+    return shift + np.sqrt(z**2 * variance / n + shift**2)
+
+
+def doubt(prediction: Prediction) -> Array:
+    """√(Σₖ pₖ(1 − pₖ)) of each pixel, (P,), blurred before the root; 0 where it is missing."""
+    variance = np.zeros(prediction.grid.shape, np.float32)
+    variance.ravel()[prediction.contested] = prediction.variances().sum(axis=1)
+    blurred = ndimage.gaussian_filter(variance, BLUR, mode="nearest", truncate=3).ravel()
+    return np.sqrt(blurred + TINY) * prediction.present
+
+
+def draw(images: Iterable[tuple[Prediction, float]], count: int, seed: Any) -> Survey:
+    """`count` questions in one pass over each prediction and the area of its pixels.
+
+    Each question is first set to be drawn by doubt, or by area alone. An image then takes it over
+    with the chance of its own share of all that has been seen so far. At the end every question
+    is an independent draw from all pixels (weighted reservoir sampling; Chao 1982).
+    """
+    rng = np.random.default_rng(seed)
+    by_doubt = rng.random(count) >= AT_RANDOM
+    owners, pixels, labels = np.zeros((3, count), int)
+    doubts, seen = np.zeros(count), np.zeros(2)
+    pixel_areas, mapped, expected = [], [], []
+    for index, (prediction, pixel_area) in enumerate(images):
+        if index == 0:
+            probabilities = np.zeros((count, prediction.n_classes), np.float32)
+        own = doubt(prediction)
+        for kind, weights in enumerate([prediction.present, own]):
+            running = np.cumsum(weights, dtype=float)
+            mass = pixel_area * running[-1]
+            seen[kind] += mass
+            taken = np.flatnonzero((by_doubt == kind) & (rng.random(count) * seen[kind] < mass))
+            drawn = np.searchsorted(running, rng.random(len(taken)) * running[-1], side="right")
+            owners[taken], pixels[taken], doubts[taken] = index, drawn, own[drawn]
+            labels[taken], probabilities[taken] = prediction.labels[drawn], prediction.at(drawn)
+        pixel_areas.append(pixel_area)
+        mapped.append(pixel_area * prediction.areas(prediction.present))
+        right = prediction.chance_of(prediction.labels)[prediction.present].sum(dtype=float)
+        expected.append(pixel_area * np.append(prediction.expected_areas(), right))
+    if not seen.all():
+        raise ValueError("there is no pixel to ask about")
+    areas = np.array(pixel_areas, float)
+    chances = areas[owners] * (AT_RANDOM / seen[0] + (1 - AT_RANDOM) * doubts / seen[1])
+    questions = owners, pixels, chances, labels, probabilities
+    return Survey(areas, np.array(mapped, float), np.sum(expected, axis=0), *questions)
