@@ -59,20 +59,20 @@ def as_mask(mask: Any, shape: tuple[int, ...] | None = None) -> Array:
     return array != 0
 
 
-def scale_warnings(arrays: dict[str, Array]) -> list[str]:
-    """Warn if two {name: array} look like one quantity saved at two bit depths."""
-    (name, a), (other, b) = arrays.items()
-    if a.dtype == b.dtype or "u" not in (a.dtype.kind, b.dtype.kind):
-        return []
-    tops = [float(np.nanmax(array)) for array in (a, b)]
-    if max(tops) <= 16 * min(tops):
-        return []
-    message = (
-        f"{name} is {a.dtype} up to {tops[0]:g}, but {other} is {b.dtype} up to {tops[1]:g}. "
-        "Values are never rescaled; are they on one scale?"
-    )
-    warn(message)
-    return [message]
+def check_one_scale(arrays: dict[str, Array]) -> None:
+    """Refuse {name: array} of different types that look like one quantity at two bit depths."""
+    types = {array.dtype for array in arrays.values()}
+    if len(types) == 1 or all(dtype.kind in "bf" for dtype in types):
+        return
+    tops = {name: float(np.nanmax(np.abs(array))) for name, array in arrays.items()}
+    if max(tops.values()) > 16 * min(tops.values()) > 0:
+        found = ", but ".join(f"{n} is {arrays[n].dtype} up to {top:g}" for n, top in tops.items())
+        raise ValueError(f"{found}. Bring them to one scale, and then to one type with .astype")
+
+
+def scale_warnings(arrays: dict[str, Array]) -> list[str]:  # TRANSITIONAL
+    check_one_scale(arrays)
+    return []
 
 
 def per_axis(value: Any, ndim: int, name: str) -> Array:

@@ -58,35 +58,34 @@ def test_pages_and_bands_in_one_tiff(maps):
     save_pages("grey.tif", np.stack([grey] * 3, axis=-1))
     assert np.array_equal(uq.io.read_maps("grey.tif"), grey)
     tifffile.imwrite("both.tif", np.stack([grey, grey // 2], axis=1), imagej=True)
-    with pytest.warns(UserWarning, match="both pages and bands"):
+    with pytest.raises(ValueError, match="also has pages"):
         uq.io.read_maps("both.tif")
 
 
-def test_two_bit_depths_are_pointed_out(maps):
+def test_two_bit_depths_are_refused(maps):
     shallow, deep = (255 * maps).astype("u1"), (65535 * maps).astype("u2")
-    with pytest.warns(UserWarning, match="observed is uint16.*one scale") as caught:
-        assert uq.significant_regions(deep[0], shallow[1:]).notes
-    assert caught[0].filename == __file__
-    with pytest.warns(UserWarning, match="a is float32"):
+    with pytest.raises(ValueError, match="is uint16.*one scale"):
+        uq.significant_regions(deep[0], shallow[1:])
+    with pytest.raises(ValueError, match="is float32.*one scale"):
         uq.compare_models(maps, shallow)
     assert not uq.significant_regions(shallow[0].astype("u2"), shallow[1:]).notes
 
 
-def test_a_folder_of_mixed_formats_is_pointed_out(tmp_path, maps):
-    for name in ("0.npy", "0.tif"):
+def test_one_map_in_two_formats_is_not_counted_twice(tmp_path, maps):
+    for name in ("0.npy", "1.tif"):
         uq.io.write(name, maps[0])
-    with pytest.warns(UserWarning, match="mixes formats"):
+    assert uq.io.read_maps(tmp_path).names == ("0.npy", "1.tif")
+    uq.io.write("0.tif", maps[0])
+    with pytest.raises(ValueError, match="one name in two formats"):
         uq.io.read_maps(tmp_path)
 
 
 def test_masks_whose_background_is_not_black():
     region = np.eye(6, dtype=np.uint8)
-    plt.imsave("viridis.png", region)
-    with pytest.raises(ValueError, match="two colours and neither is black"):
-        uq.io.read_mask("viridis.png")
-    plt.imsave("ramp.png", region * np.arange(6))
-    with pytest.warns(UserWarning, match="no black pixel"):
-        uq.io.read_mask("ramp.png")
+    for picture in (region, region * np.arange(6), 0 * region):
+        plt.imsave("viridis.png", picture)
+        with pytest.raises(ValueError, match="no black pixel"):
+            uq.io.read_mask("viridis.png")
     Image.fromarray(np.dstack([255 * region] * 3 + [255 - region[::-1]])).save("alpha.tif")
     assert np.array_equal(uq.io.read_mask("alpha.tif"), region)
 
@@ -117,9 +116,10 @@ def test_any_input_gives_the_result_its_place_in_space(rng):
         assert result.spacing == (2, 2, 3) and np.allclose(header.get_sform(), AFFINE)
         assert (header["sform_code"], header["qform_code"]) == (4, 1)
         assert header.get_xyzt_units()[0] == "mm"
-    assert uq.compare_models(volumes, stack, spacing=7).spacing == (7, 7, 7)
+    with pytest.raises(ValueError, match="contradicts the file"):
+        uq.compare_models(volumes, stack, spacing=7)
     flipped = save_nifti("flipped.nii", np.ones((4, 5, 6)), np.abs(AFFINE))
-    with pytest.raises(ValueError, match="another affine"):
+    with pytest.raises(ValueError, match="orientation"):
         uq.significant_regions(one, volumes[1:], mask=flipped)
 
 
@@ -139,7 +139,7 @@ def test_a_stack_written_like_one_volume_comes_back_as_a_stack(rng):
     volumes = rng.random((7, 4, 5, 6))
     uq.io.write("stack.nii", volumes, like=save_nifti("one.nii", volumes[0]))
     assert np.array_equal(uq.io.read_maps("stack.nii"), volumes)
-    with pytest.warns(UserWarning, match="grid of"):
+    with pytest.raises(ValueError, match="does not lie on like"):
         uq.io.write("other.nii", volumes[0].T, like="one.nii")
 
 

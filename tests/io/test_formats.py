@@ -71,8 +71,7 @@ def test_bands_palettes_and_keys(tmp_path, rng):
     picture.save(png)
     assert np.array_equal(uq.io.read_labels(png), labels)
     assert uq.io.read_image(png).array[1, 0].tolist() == [0, 0, 255]
-    with pytest.warns(UserWarning, match="index 0 is not black"):
-        assert np.array_equal(uq.io.read_mask(png), labels != 1)
+    assert np.array_equal(uq.io.read_mask(png), labels != 1)
     with pytest.raises(ValueError, match="colour palette"):
         uq.io.read_map(png)
     for mode in ("RGBA", "LA", "P"):
@@ -96,7 +95,7 @@ def test_nifti_spacing_and_affine_survive_a_test(tmp_path, rng):
     written = nibabel.load(tmp_path / "found.nii.gz")
     assert np.allclose(written.affine, AFFINE) and np.array_equal(written.get_fdata(), result.mask)
     nibabel.save(nibabel.Nifti1Image(observed, np.eye(4)), paths[0])
-    with pytest.raises(ValueError, match="another affine"):
+    with pytest.raises(ValueError, match="does not lie on"):
         uq.significant_regions(*paths)
     with pytest.raises(ValueError, match="one map where several"):
         uq.io.read_maps(paths[0])
@@ -177,9 +176,23 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]
 
 
+def test_a_save_replaces_no_read_only_file_and_writes_none_that_cannot_open(tmp_path, monkeypatch):
+    random_model().save(path := tmp_path / "model.npz")
+    before = path.read_bytes()
+    path.chmod(0o444)
+    for save in (random_model(seed=1).save, lambda path: uq.io.write(path, [1])):
+        with pytest.raises(PermissionError, match="read-only"):
+            save(path)
+    path.chmod(0o644)
+    monkeypatch.setattr(storage, "MAX_BYTES", 1000)
+    with pytest.raises(ValueError, match="would not open again"):
+        random_model(seed=1).save(path)
+    assert path.read_bytes() == before
+
+
 def test_newer_versions_and_oversized_headers_are_refused(tmp_path, monkeypatch):
-    np.savez(tmp_path / "new.npz", uqlib=json.dumps({"format": "factor-model", "version": 2}))
-    with pytest.raises(ValueError, match="version 2.*upgrade"):
+    np.savez(tmp_path / "new.npz", uqlib=json.dumps({"format": "factor-model", "version": 99}))
+    with pytest.raises(ValueError, match="version 99.*upgrade"):
         uq.load(tmp_path / "new.npz")
     npy, nifti = io.BytesIO(), nibabel.Nifti1Header()
     np.lib.format.write_array_header_1_0(
@@ -266,7 +279,7 @@ def test_lists_of_rasters_keep_their_space(rng):
         result = uq.significant_regions(rasters[0], reference)
         assert result.spacing == (1, 2) and np.array_equal(result.affine, AFFINE)
     rasters[5] = uq.io.Raster(rasters[5].array, affine=np.eye(4))
-    with pytest.raises(ValueError, match=r"reference\[4\] has another affine"):
+    with pytest.raises(ValueError, match=r"reference\[4\] does not lie on"):
         uq.significant_regions(rasters[0], rasters[1:])
 
 
@@ -278,7 +291,7 @@ def test_a_missing_file_does_not_shift_the_pairs(tmp_path, rng):
                 tmp_path / folder / f"{index}.png",
                 rng.integers(40 * index + 9, size=(4, 4), dtype="u2"),
             )
-    with pytest.raises(ValueError, match="'4.png' of a would be paired with '3.png'"):
+    with pytest.raises(ValueError, match="paired by name.*'8'"):
         uq.compare_models(tmp_path / "a", tmp_path / "b")
 
 

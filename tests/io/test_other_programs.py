@@ -1,6 +1,7 @@
 """Files that other programs write, and ours as other programs read them."""
 
 import enum
+import json
 import pickle
 import sys
 import types
@@ -13,7 +14,7 @@ import numpy as np
 import pytest
 import tifffile
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 
 import uqlib as uq
 from tests.models import random_model
@@ -47,11 +48,69 @@ def test_tiffs_where_0_is_white():
     Image.fromarray(LABELS == 1).save("fax.tif", compression="group4", tiffinfo={262: 0})
     assert np.array_equal(uq.io.read_mask("fax.tif"), shown("fax.tif"))
     tifffile.imwrite("a.tif", LABELS == 1)
-    with pytest.warns(UserWarning, match="boolean array that tifffile saved"):
-        assert np.array_equal(uq.io.read_mask("a.tif"), shown("a.tif"))
+    assert np.array_equal(uq.io.read_mask("a.tif"), LABELS == 1)
     tifffile.imwrite("a.tif", LABELS.astype("u1"), photometric="miniswhite")
-    with pytest.warns(UserWarning, match="0 as white.*as they are stored"):
-        assert np.array_equal(uq.io.read_labels("a.tif"), LABELS)
+    assert np.array_equal(uq.io.read_labels("a.tif"), LABELS)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("name", ["a.tif", "a.png", "a.jpg"])
+def test_a_picture_is_read_as_a_viewer_shows_it(name, orientation, rng):
+    (exif := Image.Exif())[274] = orientation
+    for picture in (rng.integers(256, size=size, dtype="u1") for size in ((5, 6), (5, 6, 3))):
+        Image.fromarray(picture).save(name, exif=exif, compression="tiff_lzw")
+        with Image.open(name) as image:
+            viewed = np.array(ImageOps.exif_transpose(image))
+        assert np.array_equal(uq.io.read_image(name), viewed)
+        assert orientation == 1 or not np.array_equal(viewed, picture)
+
+
+def test_imagejs_volumes_lookup_tables_and_signed_values(rng):
+    volume = rng.integers(4, size=(5, 5, 5), dtype="u1")
+    tifffile.imwrite("a.tif", volume, imagej=True)
+    for read in (uq.io.read_labels, uq.io.read_map, uq.io.read_image, uq.io.read_maps):
+        assert np.array_equal(read("a.tif"), volume)
+    tifffile.imwrite("a.tif", volume, imagej=True, metadata={"mode": "composite"})
+    assert np.array_equal(uq.io.read_image("a.tif"), np.moveaxis(volume, 0, -1))
+    table = rng.integers(2**16, size=(3, 256), dtype="u2")
+    tifffile.imwrite("a.tif", volume[0], imagej=True, colormap=table)
+    assert np.array_equal(uq.io.read_map("a.tif"), volume[0])
+    assert np.array_equal(uq.io.read_mask("a.tif"), volume[0] > 0)
+    line = {"cf": 0, "c0": -32768.0, "c1": 1.0}
+    tifffile.imwrite("a.tif", np.uint16([[31768, 32800]]), imagej=True, metadata=line)
+    assert uq.io.read_map("a.tif").array.tolist() == [[-1000, 32]]
+
+
+def test_labels_by_colour_or_by_value():
+    for name in ("a.png", "a.tif"):
+        Image.fromarray(RGB).save(name)
+        with pytest.raises(ValueError, match="colors="):
+            uq.io.read_labels(name)
+        for colors in (COLOURS, COLOURS / 255, ["#c81e1e", "black", (10, 90, 250)]):
+            assert np.array_equal(uq.io.read_labels(name, colors=colors), LABELS)
+        with pytest.raises(ValueError, match="#0a5afa, which colors= does not list"):
+            uq.io.read_labels(name, colors=COLOURS[:2])
+    uq.io.write("ids.nii", np.array([7, 0, 4])[LABELS])
+    assert np.array_equal(uq.io.read_labels("ids.nii", values=[7, 0, 4, 9]), LABELS)
+    for values, words in (([0, 4], "holds 7"), ([0, 4, 4, 7], "once"), ([], "once")):
+        with pytest.raises(ValueError, match=words):
+            uq.io.read_labels("ids.nii", values=values)
+
+
+def test_palettes_that_differ_in_order_are_read_by_colour_or_refused():
+    def save(name, order):
+        picture = Image.fromarray(np.argsort(order).astype("u1")[LABELS])
+        picture.putpalette(COLOURS[order].tobytes())
+        picture.save(name)
+
+    save("a.png", [0, 1, 2]), save("b.png", [0, 1, 2])
+    assert np.array_equal(uq.io.as_raster(["a.png", "b.png"], "labels", "labels"), [LABELS] * 2)
+    save("c.png", [2, 0, 1])
+    for name in ("a.png", "c.png"):
+        with pytest.raises(ValueError, match="numbers the colours otherwise.*colors="):
+            uq.io.read_labels(name)
+        assert np.array_equal(uq.io.read_labels(name, colors=COLOURS), LABELS)
+        assert np.array_equal(uq.io.read_mask(name), LABELS != 1)
 
 
 @pytest.mark.parametrize("scale", [1, 256, 257])
@@ -61,30 +120,6 @@ def test_tiff_colormaps_of_8_and_16_bits(scale):
     tifffile.imwrite("a.tif", LABELS.astype("u1"), colormap=colormap)
     assert np.array_equal(uq.io.read_image("a.tif"), RGB)
     assert np.array_equal(uq.io.read_labels("a.tif"), LABELS)
-
-
-def test_a_geotiff_with_overviews_a_mask_or_no_data(rng):
-    heights, valid = rng.random((32, 48), np.float32), np.ones((32, 48), bool)
-
-    def save():
-        with tifffile.TiffWriter("a.tif") as tiff:
-            for step, kind in ((1, 0), (2, 1)):
-                options = {"metadata": None, "compression": "lzw"}
-                tiff.write(heights[::step, ::step], subfiletype=kind, **options)
-                tiff.write(
-                    valid[::step, ::step], subfiletype=kind + 4, photometric=4, metadata=None
-                )
-
-    save()
-    assert np.array_equal(uq.io.read_map("a.tif"), heights)
-    valid[:4] = False
-    save()
-    with pytest.warns(UserWarning, match="hides some pixels"):
-        assert np.array_equal(uq.io.read_map("a.tif"), heights)
-    assert np.array_equal(uq.io.read_mask("a.tif", key="mask"), valid)
-    tifffile.imwrite("a.tif", np.where(valid, heights, -9999), extratags=[(42113, "s", 0, "-9999")])
-    with pytest.warns(UserWarning, match="missing pixels with -9999"):
-        uq.io.read_map("a.tif")
 
 
 @pytest.mark.parametrize("planes", ["contig", "separate"])
@@ -135,25 +170,21 @@ def test_labels_in_their_colours():
         uq.io.write("a.png", LABELS, colors=COLOURS[:2])
 
 
-def test_jpeg_is_a_picture_and_doubtful_data():
+def test_jpeg_is_a_picture_and_no_data():
     Image.fromarray(RGB).save("photo.JPG")
     assert np.array_equal(uq.io.read_image("photo.JPG"), shown("photo.JPG"))
     assert uq.io.read_images(".").shape == (1, 5, 6, 3)
     Image.fromarray(RGB[..., 0]).save("grey.jpeg")
     for read in (uq.io.read_map, uq.io.read_labels, uq.io.read_mask):
-        with pytest.warns(UserWarning, match="JPEG"):
-            assert read("grey.jpeg").shape == (5, 6)
+        with pytest.raises(ValueError, match="JPEG.*read_image"):
+            read("grey.jpeg")
     with pytest.raises(ValueError, match="changes values"):
         uq.io.write("out.jpg", RGB)
 
     uq.io.write("map.png", LABELS)
     assert uq.io.read_maps(".").names == ("map.png",)
-    with pytest.warns(UserWarning, match="JPEGs, which were left out"):
+    with pytest.raises(ValueError, match="mixes JPEGs"):
         uq.io.read_images(".")
-    (exif := Image.Exif())[274] = 6  # the camera was held on its side
-    Image.fromarray(RGB).save("side.jpg", exif=exif)
-    with pytest.warns(UserWarning, match="upright"):
-        assert np.array_equal(uq.io.read_image("side.jpg"), np.rot90(shown("side.jpg"), -1))
 
 
 def test_nifti_gets_no_64_bit_integers_unless_it_needs_them():
@@ -178,10 +209,11 @@ def test_like_keeps_both_geometries_of_a_nifti(slices, codes):
     before, after = (nibabel.load(name).header for name in ("in.nii", "out.nii"))
     for form in ("get_qform", "get_sform"):
         assert np.array_equal(getattr(after, form)(), getattr(before, form)())
+    assert after.get_data_shape() == before.get_data_shape()
     assert (after["sform_code"], after["qform_code"]) == codes
     assert np.array_equal(after["pixdim"][:4], before["pixdim"][:4])
 
-    uq.io.write("moved.nii", replace(source, affine=np.diag([5, 5, 5, 1])))
+    uq.io.write("moved.nii", replace(source, spacing=None, affine=np.diag([5, 5, 5, 1])))
     assert np.allclose(nibabel.load("moved.nii").affine, np.diag([5, 5, 5, 1]))
 
 
@@ -195,8 +227,34 @@ def test_niftis_in_two_units_are_refused():
     save("unknown", "mm", "mm")
     assert uq.io.read_maps(".").shape == (3, 3, 4, 5)
     save("mm", "micron", "micron")
-    with pytest.raises(ValueError, match="1.nii has micron.*have mm"):
+    with pytest.raises(ValueError, match="1.nii does not lie on 0.nii"):
         uq.io.read_maps(".")
+
+
+@pytest.mark.parametrize("unit, mm", [("micron", 1e-3), ("meter", 1e3), ("unknown", 1)])
+def test_a_nifti_is_read_in_millimetres_and_written_in_its_own_unit(unit, mm):
+    image = nibabel.Nifti1Image(np.zeros((3, 4, 5)), np.diag([2, 2, 4, 1]))
+    image.header.set_xyzt_units(unit)
+    image.header["pixdim"][1:4] = 1  # the sform counts
+    image.to_filename("in.nii")
+    grid = uq.io.read_map("in.nii").grid
+    assert np.allclose(grid.spacing, np.multiply([2, 2, 4], mm), atol=0)
+    assert grid.units().scale == pytest.approx(0.016 * mm**3, rel=1e-6, abs=0)
+    uq.io.write(
+        "out.nii", np.ones(grid.shape), like=uq.io.Grid(**json.loads(json.dumps(grid.to_json())))
+    )
+    written = nibabel.load("out.nii")
+    assert (
+        np.array_equal(written.affine, image.affine) and written.header.get_xyzt_units()[0] == unit
+    )
+
+
+def test_a_pt_file_is_read_whatever_the_user_has_allowed_torch():
+    torch.save({"map": LABELS}, "a.pt")
+    theirs = [np._core.multiarray._reconstruct, np.ndarray, np.dtype, np.dtypes.Int64DType]
+    with torch.serialization.safe_globals(theirs):
+        assert np.array_equal(uq.io.read_maps(["a.pt", "a.pt"]), [LABELS] * 2)
+        assert np.array_equal(torch.load("a.pt")["map"], LABELS)
 
 
 def test_a_pt_file_with_numpy_values_or_foreign_objects():

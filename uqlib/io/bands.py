@@ -1,10 +1,12 @@
 """From a file's bands and palette to one map, label map or mask."""
 
-import numpy as np
+from typing import Any
 
-from .._checks import Array, as_mask, warn
+import numpy as np
+from PIL import ImageColor
+
+from .._checks import Array, as_finite, as_mask
 from .raster import Contents
-from .storage import PathLike
 
 
 def all_bands_equal(contents: Contents) -> bool:
@@ -13,24 +15,38 @@ def all_bands_equal(contents: Contents) -> bool:
     return all(np.array_equal(band, bands[0], equal_nan=True) for band in bands)
 
 
-def one_band(contents: Contents, path: PathLike) -> Array:
+def in_colour(contents: Contents) -> Contents:
+    """With the palette's colours in place of their indices."""
+    if contents.palette is None:
+        return contents
+    missing = None if contents.missing is None else contents.missing[..., None]
+    colours = contents.palette.astype(np.uint8)[contents.array]
+    return contents._replace(array=colours, band_axis=-1, palette=None, missing=missing)
+
+
+def with_nan(contents: Contents) -> Contents:
+    """With NaN for the missing pixels. A file that has none keeps its type."""
+    if contents.missing is None or not contents.missing.any():
+        return contents
+    array = contents.array.astype(np.result_type(np.float32, contents.array))
+    return contents._replace(array=np.where(contents.missing, np.nan, array), missing=None)
+
+
+def one_band(contents: Contents, advice: str) -> Array:
+    contents = with_nan(contents)
     if contents.band_axis is None:
         return contents.array
     if not all_bands_equal(contents):
-        raise ValueError(
-            f"{path} has {contents.array.shape[contents.band_axis]} different bands where one is "
-            "expected; use read_image for a picture, or read_maps for a stack"
-        )
+        count = contents.array.shape[contents.band_axis]
+        raise ValueError(f"it has {count} different bands where one is expected; {advice}")
     return contents.array.take(0, contents.band_axis)
 
 
-def values(contents: Contents, path: PathLike) -> Array:
-    if contents.palette is None:
-        return one_band(contents, path)
-    colours = contents.palette.astype(np.uint8)[contents.array]
-    if np.ptp(colours, axis=-1).any():
-        raise ValueError(f"{path} has a colour palette, which hides the values; save those")
-    return colours[..., 0]
+def values(contents: Contents) -> Array:
+    coloured = in_colour(contents)
+    if contents.palette is not None and not all_bands_equal(coloured):
+        raise ValueError("it has a colour palette, which hides the values; save those")
+    return one_band(coloured, "use read_image for a picture, or read_maps for a stack")
 
 
 def whole_numbers(array: Array, step: float) -> Array:
@@ -40,30 +56,57 @@ def whole_numbers(array: Array, step: float) -> Array:
     return array
 
 
-def mask(contents: Contents, path: PathLike) -> Array:
+def as_rgb(colors: Any) -> Array:
+    """(n, 3) from 0 to 255, from names, hex codes, or triples of 0–255 or (floats) of 0–1."""
+    triples = [ImageColor.getrgb(c)[:3] if isinstance(c, str) else c for c in colors]
+    rgb = as_finite(triples, "colors")
+    rgb = 255 * rgb if rgb.dtype.kind == "f" and rgb.max(initial=0) <= 1 else rgb
+    if rgb.shape[1:] != (3,) or rgb.min() < 0 or rgb.max() > 255:
+        raise ValueError(f"colors must be names, hex codes or RGB triples, got {colors!r}")
+    return rgb.round().astype(np.uint8)
+
+
+def classes_by_colour(contents: Contents, colors: Any) -> Array:
+    contents, digits = with_nan(in_colour(contents)), np.array([2**16, 2**8, 1])
+    if contents.band_axis is None:
+        pixels = contents.array[..., None].repeat(3, -1)
+    else:
+        pixels = np.moveaxis(contents.array, contents.band_axis, -1)
+    if pixels.shape[-1] != 3 or (pixels > 255).any() or (pixels % 1 > 0).any():
+        raise ValueError("colors= is for RGB of 8 bits, without transparency")
+    return classes_of(pixels @ digits, as_rgb(colors) @ digits, "colors")
+
+
+def classes_of(array: Array, entries: Any, name: str) -> Array:
+    """The position of each value among `entries`. NaN stays, and any other value is refused."""
+    entries = as_finite(list(entries), name)
+    if entries.ndim != 1 or not 0 < len(entries) == len(np.unique(entries)):
+        raise ValueError(f"{name} must list each class's own entry, once")
+    order = entries.argsort()
+    classes = order[np.searchsorted(entries[order], array).clip(max=len(order) - 1)]
+    is_missing = np.isnan(array)
+    if len(strays := np.unique(array[(entries[classes] != array) & ~is_missing])):
+        shown = [f"#{int(one):06x}" if name == "colors" else f"{one:g}" for one in strays[:8]]
+        raise ValueError(f"it holds {', '.join(shown)}, which {name}= does not list")
+    return np.where(is_missing, np.nan, classes) if is_missing.any() else classes
+
+
+def mask(contents: Contents) -> Array:
+    contents = in_colour(contents)
     array = whole_numbers(contents.array, contents.step)
-    if contents.palette is not None:
-        black = contents.palette.sum(axis=1)[array] == 0
-        if black.any() and (array[~black] == 0).any():
-            warn(
-                f"{path} has a palette whose index 0 is not black. The mask is what is not black; "
-                "for the indices, use read_labels"
-            )
-        return ~black if black.any() else array != 0
+    if contents.missing is not None:
+        array = np.where(contents.missing, 0, array)
     if contents.band_axis is None:
         return as_mask(array)
 
     bands = np.moveaxis(array, contents.band_axis, 0)
     bands = bands[:-1] if contents.may_end_in_alpha else bands
-    inside, colours = np.asarray(as_mask(bands).any(axis=0)), bands.reshape(len(bands), -1)
-    others = colours[:, (colours != colours[:, :1]).any(axis=0)]
-    if contents.may_end_in_alpha and not others.size:
-        raise ValueError(f"only the alpha channel of {path} varies; save it as a grey picture")
-    if inside.all() and others.size and (others == others[:, :1]).all():
+    if contents.may_end_in_alpha and not np.ptp(bands.reshape(len(bands), -1), axis=1).any():
+        raise ValueError("only its alpha channel varies; save that channel as a grey picture")
+    inside = np.asarray(as_mask(bands).any(axis=0))
+    if inside.all() and (np.ptp(bands) or contents.may_end_in_alpha):
         raise ValueError(
-            f"{path} has two colours and neither is black, so either could be the mask; "
-            "save it in black and white"
+            "it has no black pixel, so any of its colours could be the background; save it in "
+            "black and white, or use read_labels(path, colors=)"
         )
-    if inside.all() and others.size:
-        warn(f"{path} has no black pixel, so as a mask it leaves nothing out")
     return inside

@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ImageColor
 
-from .._checks import Array, as_array, warn
+from .._checks import as_array
 from . import bands
-from .formats import EXTENSIONS, Format, format_named
+from .formats import EXTENSIONS, Format, format_named, png
 from .grid import Grid, common_grid
 from .raster import Contents, Raster
 from .storage import PathLike, atomic, check_size, is_path, reading
@@ -24,21 +23,24 @@ def _format(file: Path) -> Format:
     return kind
 
 
-def claimed_size(path: PathLike, key: str | None) -> int:
+def claimed_size(file: Path, key: str | None) -> int:
     """The bytes of data in a file, from its headers alone."""
-    with reading(path) as file:
-        check_size(n_bytes := _format(file).size(file, key))
-        return n_bytes
+    check_size(n_bytes := _format(file).size(file, key))
+    return n_bytes
 
 
-def read_contents(path: PathLike, key: str | None, *, as_data: bool = True) -> Contents:
-    claimed_size(path, key)
-    with reading(path) as file:
-        contents = _format(file).read(file, key)
-        contents = contents._replace(array=as_array(contents.array, "its content"))
-    if as_data and contents.doubt:
-        warn(f"{path} {contents.doubt}")
-    return contents._replace(palette=None) if as_data and contents.is_labels else contents
+def _contents(file: Path, key: str | None) -> Contents:
+    claimed_size(file, key)
+    contents = _format(file).read(file, key)
+    return contents._replace(array=as_array(contents.array, "its content"))
+
+
+def read_data(file: Path, key: str | None) -> Contents:
+    """What a file holds as values, and not as a picture."""
+    contents = _contents(file, key)
+    if contents.only_a_picture:
+        raise ValueError(f"{contents.only_a_picture}. To use it as it is, call uq.io.read_image")
+    return contents._replace(palette=None) if contents.is_indexed_data else contents
 
 
 def read_image(
@@ -49,9 +51,8 @@ def read_image(
     Bands move last where the format marks them; for bare arrays, give `channel_axis`. `key`
     picks one of several arrays in an .npz or .pt file.
     """
-    contents = read_contents(path, key, as_data=False)
-    if contents.palette is not None:
-        return Raster.on(contents.grid, contents.palette.astype("u1")[contents.array], bands=True)
+    with reading(path) as file:
+        contents = bands.with_nan(bands.in_colour(_contents(file, key)))
     axis = contents.band_axis if channel_axis is None else channel_axis
     array = contents.array if axis is None else np.moveaxis(contents.array, axis, -1)
     return Raster.on(contents.grid, array, bands=axis is not None)
@@ -59,37 +60,61 @@ def read_image(
 
 def read_map(path: PathLike, *, key: str | None = None) -> Raster:
     """One map (*S,). Grey that was saved as RGB, or with a grey palette, counts as one band."""
-    contents = read_contents(path, key)
-    return Raster.on(contents.grid, bands.values(contents, path))
+    with reading(path) as file:
+        contents = read_data(file, key)
+        return Raster.on(contents.grid, bands.values(contents))
 
 
-def read_labels(path: PathLike, *, key: str | None = None) -> Raster:
-    """A label map (*S,). A palette PNG gives its indices."""
-    contents = read_contents(path, key)
-    return Raster.on(
-        contents.grid, bands.whole_numbers(bands.one_band(contents, path), contents.step)
-    )
+def read_labels(
+    path: PathLike, *, key: str | None = None, colors: Any = None, values: Any = None
+) -> Raster:
+    """A label map (*S,), in which class k has the k-th of `colors`, or of `values`, if given.
+
+    A colour or value that is not listed is refused. Otherwise a palette gives its indices.
+
+    >>> uq.io.write("ids.png", [[0, 4], [2, 1]])
+    >>> uq.io.read_labels("ids.png", values=[0, 1, 2, 4]).array.tolist()
+    [[0, 3], [2, 1]]
+    """
+    if colors is not None and values is not None:
+        raise ValueError("give either colors or values, not both")
+    with reading(path) as file:
+        contents = read_data(file, key)
+        if colors is not None:
+            shown = _contents(file, key) if contents.is_indexed_data else contents
+            return Raster.on(contents.grid, bands.classes_by_colour(shown, colors))
+        if values is None and contents.palette is not None:
+            png.check_numbering(file, contents)
+        advice = "give each class's colour, as in uq.io.read_labels(path, colors=['black', 'red'])"
+        labels = bands.whole_numbers(bands.one_band(contents, advice), contents.step)
+        labels = labels if values is None else bands.classes_of(labels, values, "values")
+        return Raster.on(contents.grid, labels)
 
 
 def read_mask(path: PathLike, *, key: str | None = None) -> Raster:
-    """A boolean mask (*S,): true where any band is not 0 or, with a palette, not black."""
-    contents = read_contents(path, key)
-    return Raster.on(contents.grid, bands.mask(contents, path))
+    """A boolean mask (*S,): true where a value is not 0, or a colour not black, nor missing."""
+    with reading(path) as file:
+        contents = read_data(file, key)
+        return Raster.on(contents.grid, bands.mask(contents))
 
 
 def write(path: PathLike, data: Any, *, like: Any = None, colors: Any = None) -> None:
-    """Write an array atomically. NIfTI and TIFF keep the grid of a `Raster`, or of `like`.
+    """Write an array atomically. NIfTI and GeoTIFF keep the grid of a `Raster`, or of `like`.
 
-    `like` is a file, a `Grid` or anything that has one.
-    `colors`, such as a model's, makes a PNG of labels show each class in its colour.
+    `like` is a file, a `Grid`, or anything that has one. `colors`, such as a model's, makes a PNG
+    of labels show each class in its colour.
     """
     if (kind := format_named(path)) is None:
-        raise ValueError(f"{path} must end in one of {EXTENSIONS}")
+        written = EXTENSIONS.removesuffix(", .jpg, .jpeg")
+        raise ValueError(f"{path} must end in one of {written}")
     if kind.write is None:
         raise ValueError(f"{path} would be a JPEG, which changes values; use .png or .tif")
     data = data if isinstance(data, Raster) else Raster(as_array(data, "data"))
-    data = data if like is None else _placed_like(data, read_image(like) if is_path(like) else like)
-    kind.write(encoded := io.BytesIO(), data, _palette(colors, data))
+    if like is not None:
+        data = _placed_like(data, read_image(like) if is_path(like) else like)
+    if colors is not None and data.array.max() >= len(colors):
+        raise ValueError(f"colors has {len(colors)} entries, but a label is {data.array.max()}")
+    kind.write(encoded := io.BytesIO(), data, None if colors is None else bands.as_rgb(colors))
     with atomic(path) as scratch:
         is_gzip = str(path).lower().endswith(".gz")
         scratch.write_bytes(
@@ -99,19 +124,9 @@ def write(path: PathLike, data: Any, *, like: Any = None, colors: Any = None) ->
 
 def _placed_like(data: Raster, like: Any) -> Raster:
     grid: Grid = getattr(like, "grid", like)
-    ndim, shape = len(grid.shape), data.shape
-    if grid.spacing is None and grid.affine is None and not grid.header:
+    if grid == Grid(grid.shape):  # it knows no place
         return data
-    if data.spacing is None and data.affine is None:
-        is_stack = shape[:-1] != grid.shape or getattr(like, "stacked", 0)
-        bands = data.bands or (len(shape) > ndim and not (data.stacked or is_stack))
-        data = Raster(data.array, stacked=len(shape) - bands > ndim, bands=bands)
+    if data.array.ndim > len(grid.shape) and not (data.bands or data.stacked):
+        is_stack = data.shape[:-1] != grid.shape or getattr(like, "stacked", False)
+        data = Raster(data.array, data.spacing, data.affine, is_stack, bands=not is_stack)
     return Raster.on(common_grid({"like": grid, "data": data}), data.array, bands=data.bands)
-
-
-def _palette(colors: Any, labels: Raster) -> Array | None:
-    if colors is None:
-        return None
-    if labels.array.max() >= len(colors):
-        raise ValueError(f"colors has {len(colors)} entries, but a label is {labels.array.max()}")
-    return np.array([ImageColor.getrgb(c)[:3] if isinstance(c, str) else c for c in colors], "u1")

@@ -29,13 +29,13 @@ def _visible(folder: PathLike) -> list[Path]:
     return sorted((file for file in files if not file.is_dir()), key=natural_order)
 
 
-def files_in(folder: PathLike) -> list[Path]:
+def files_in(folder: PathLike, *, jpegs: bool = False) -> list[Path]:
     """The folder's readable files by name, with 2 before 10, and without hidden ones.
 
-    JPEGs count only where there is nothing else: beside data they are usually previews.
+    Beside other files JPEGs are usually previews, so they count there only with `jpegs`.
     """
     files = {file: kind for file in _visible(folder) if (kind := format_named(file))}
-    return [file for file, kind in files.items() if kind.write] or list(files)
+    return [file for file, kind in files.items() if kind.write or jpegs] or list(files)
 
 
 def holds_model(path: PathLike) -> bool:

@@ -33,7 +33,7 @@ def collect(value: Any, name: str, listing: Callable[[Any], list[Path]] = files_
         return Items(value, getattr(value, "has_names", True))
     if isinstance(value, Raster):
         layers = [replace(value, array=layer, stacked=False, names=()) for layer in value.array]
-        keys = _file_names(value.names) if value.names else range(len(layers))
+        keys = file_names(value.names) if value.names else range(len(layers))
         return Items(zip(keys, layers, strict=True), bool(value.names))
     if is_path(value):
         value = listing(value) if Path(value).expanduser().is_dir() else [value]
@@ -41,11 +41,11 @@ def collect(value: Any, name: str, listing: Callable[[Any], list[Path]] = files_
         raise ValueError(f"{name} must be a list, a dict or a folder, got {type(value).__name__}")
     items = list(value)
     if all(map(is_path, items)):
-        return Items(zip(_file_names(items), items, strict=True), True)
+        return Items(zip(file_names(items), items, strict=True), True)
     return Items(enumerate(items), False)
 
 
-def _file_names(files: Iterable[Any]) -> list[str]:
+def file_names(files: Iterable[Any]) -> list[str]:
     paths = [Path(os.path.abspath(Path(file).expanduser())) for file in files]
     alike: dict[str, set[Path]] = {}
     for path in paths:

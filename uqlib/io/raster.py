@@ -64,11 +64,19 @@ class Contents(NamedTuple):
     band_axis: int | None = None  # where the format itself says that bands or volumes lie
     is_one_picture: bool = False  # the format rules out that the first axis counts maps
     palette: Array | None = None  # (n, 3) colours, of which the array holds the indices
-    is_labels: bool = False  # the indices are the data, and the palette only shows them
+    is_indexed_data: bool = False  # the indices are the data, and the palette only shows them
     may_end_in_alpha: bool = False
     step: float = 0  # between the values that a scaled integer file can hold
-    doubt: str = ""  # about its values as data; as a picture it is fine
+    only_a_picture: str = ""  # why its values are no data
+    missing: Array | None = None  # true where the file has no data; it broadcasts to the array
     grid: Grid | None = None  # where the format has a place
+
+
+def upright(array: Array, orientation: int, rows: int = 0) -> Array:
+    """A picture as viewers show it, by TIFF's and EXIF's Orientation. Columns follow `rows`."""
+    array = array.swapaxes(rows, rows + 1) if orientation in (5, 6, 7, 8) else array
+    array = np.flip(array, rows) if orientation in (3, 4, 7, 8) else array
+    return np.ascontiguousarray(np.flip(array, rows + 1) if orientation in (2, 3, 6, 7) else array)
 
 
 def widely_readable(array: Array) -> Array:

@@ -1,41 +1,50 @@
 """Several maps or images as one array: from a folder, a list of files, or one file."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._checks import as_array, scale_warnings, warn
-from .._progress import progress_bar
+from .._checks import as_array, check_one_scale
+from .._progress import shown
 from . import bands
-from .files import claimed_size, read_contents, read_image, read_labels, read_map, read_mask
-from .folders import files_in, natural_order  # noqa: F401  TRANSITIONAL
+from .files import claimed_size, read_data, read_image, read_labels, read_map, read_mask
+from .folders import files_in, natural_order, stem  # noqa: F401  TRANSITIONAL
 from .formats import EXTENSIONS
 from .grid import common_grid
+from .names import file_names
 from .raster import Raster
-from .storage import PathLike, check_size, reading
+from .storage import PathLike, check_size, is_path, reading
+
+PHOTOS = (".png", ".jpg", ".jpeg")  # their bands are colours, never maps
 
 
-def _stack(source: Any, read: Callable[..., Raster], **options: Any) -> Raster:
-    files = files_in(source) if isinstance(source, str | os.PathLike) else list(map(Path, source))
+def _stack(source: Any, read: Callable[..., Raster], key: str | None = None) -> Raster:
+    files = files_in(source) if is_path(source) else list(map(Path, source))
     if not files:
         raise ValueError(f"{source} holds no file ending in {EXTENSIONS}")
-    claimed = sum(claimed_size(file, options.get("key")) for file in files)
+    if is_path(source) and len(set(map(stem, files))) < len(files):
+        raise ValueError(f"{source} holds one name in two formats; list the files that you mean")
+    claimed = 0
+    for path in files:
+        with reading(path) as file:
+            claimed += claimed_size(file, key)
     with reading(files[0].parent):
         check_size(claimed)
-    rasters = [first := read(files[0], **options)]
+    rasters = [first := read(files[0], key=key)]
     with reading(files[0].parent):
         check_size(len(files) * first.array.nbytes)  # scaling or a palette may have widened it
-    with progress_bar(len(files) - 1, "reading", True) as advance:
-        for file in files[1:]:
-            rasters.append(read(file, **options))
-            _check_alike(first, files[0], rasters[-1], file)
-            advance()
-    array = np.stack([raster.array for raster in rasters])
-    return replace(first, array=array, stacked=True, names=tuple(file.name for file in files))
+    grids = {str(files[0]): first.grid}
+    for file in shown(files[1:], "reading", True):
+        rasters.append(read(file, key=key))
+        _check_alike(first, files[0], rasters[-1], file)
+        grids[str(file)] = rasters[-1].grid
+    array, grid = np.stack([raster.array for raster in rasters]), common_grid(grids)
+    names = (Path(n).with_name(f.name) for n, f in zip(file_names(files), files, strict=True))
+    return replace(Raster.on(grid, array, bands=first.bands), names=tuple(map(str, names)))
 
 
 def _check_alike(first: Raster, first_file: Path, other: Raster, file: Path) -> None:
@@ -44,8 +53,7 @@ def _check_alike(first: Raster, first_file: Path, other: Raster, file: Path) -> 
     is_png = ".png" in (file.suffix.lower(), first_file.suffix.lower())
     if is_png and other.array.dtype != first.array.dtype:
         raise ValueError(f"{file} and {first_file} differ in bit depth, so their scales may differ")
-    scale_warnings({str(file): other.array, str(first_file): first.array})
-    common_grid({str(first_file): first, str(file): other})
+    check_one_scale({str(file): other.array, str(first_file): first.array})
 
 
 def read_maps(source: PathLike | Sequence[PathLike], *, key: str | None = None) -> Raster:
@@ -53,24 +61,32 @@ def read_maps(source: PathLike | Sequence[PathLike], *, key: str | None = None) 
 
     In one file the maps are a TIFF's bands, a NIfTI's fourth axis, or else the first axis.
     """
-    if not isinstance(source, str | os.PathLike) or Path(source).expanduser().is_dir():
-        return _stack(source, read_map, key=key)
-    contents = read_contents(source, key)
-    is_photo = Path(source).suffix.lower() in (".png", ".jpg", ".jpeg")  # its bands are colours
-    if is_photo or (contents.is_one_picture and contents.band_axis is None):
-        raise ValueError(f"{source} holds one map where several are expected; give a folder")
-    maps = np.moveaxis(contents.array, contents.band_axis or 0, 0)
-    if contents.band_axis is not None and not contents.is_one_picture and maps.ndim > 3:
-        if bands.all_bands_equal(contents):
-            maps = maps[0]
-        else:
-            warn(f"{source} has both pages and bands; each of its {len(maps)} bands is one volume")
+    if not is_path(source) or Path(source).expanduser().is_dir():
+        return _stack(source, read_map, key)
+    with reading(source) as file:
+        contents = bands.with_nan(read_data(file, key))
+        has_bands = contents.band_axis is not None
+        if file.suffix.lower() in PHOTOS or (contents.is_one_picture and not has_bands):
+            raise ValueError("it holds one map where several are expected; give a folder")
+        maps = np.moveaxis(contents.array, contents.band_axis or 0, 0)
+        if has_bands and not contents.is_one_picture and maps.ndim > 3:
+            advice = "it also has pages, and either could count the maps; use read_image"
+            maps = bands.one_band(contents, advice)
     return replace(Raster.on(contents.grid, maps), stacked=True)
 
 
-def read_images(source: PathLike | Sequence[PathLike], **options: Any) -> Raster:
+def read_images(
+    source: PathLike | Sequence[PathLike],
+    *,
+    key: str | None = None,
+    channel_axis: int | None = None,
+) -> Raster:
     """Images (N, *S) or (N, *S, bands) from a folder or a list of files; see `read_image`."""
-    return _stack(source, read_image, **options)
+    if is_path(source):
+        listed = set(map(stem, files_in(source)))
+        if {stem(file) for file in files_in(source, jpegs=True)} - listed:
+            raise ValueError(f"{source} mixes JPEGs with other files; list those that you mean")
+    return _stack(source, partial(read_image, channel_axis=channel_axis), key)
 
 
 READERS: dict[str, Callable[..., Raster]] = {
@@ -90,7 +106,7 @@ def as_raster(value: Any, kind: str, name: str, ndim: int | None = None) -> Rast
     """
     value = list(value) if isinstance(value, Iterator) else value
     first = value[0] if isinstance(value, list | tuple) and value else value
-    if isinstance(first, str | os.PathLike):
+    if is_path(first):
         read = READERS[kind]
         raster = read(value) if first is value or kind == "maps" else _stack(value, read)
     elif isinstance(first, Raster) and first is not value:

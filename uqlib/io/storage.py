@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 PathLike = str | os.PathLike[str]
 
@@ -18,7 +18,7 @@ class DoesNotFit(MemoryError, ValueError):
     """Like every failure to read a file, this is also a ValueError."""
 
 
-def is_path(value: Any) -> bool:
+def is_path(value: Any) -> TypeGuard[PathLike]:
     return isinstance(value, str | os.PathLike)
 
 

@@ -3,10 +3,9 @@
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, ImageOps, JpegImagePlugin
+from PIL import ExifTags, JpegImagePlugin
 
-from ..._checks import warn
-from ..raster import Contents
+from ..raster import Contents, upright
 from ..storage import BEST_COMPRESSION, check_claim
 
 
@@ -18,9 +17,8 @@ def size(path: Path, key: str | None) -> int:
 
 def read(path: Path, key: str | None) -> Contents:
     with JpegImagePlugin.JpegImageFile(path) as image:
-        if image.getexif().get(ExifTags.Base.Orientation, 1) > 1:
-            warn(f"{path} was turned upright, as viewers show it; was your network's input too?")
-        ImageOps.exif_transpose(image, in_place=True)
         array = np.array(image if image.mode == "L" else image.convert("RGB"))
-    doubt = "is a JPEG, whose compression changes values; save maps, masks and labels as PNG"
-    return Contents(array, -1 if array.ndim == 3 else None, is_one_picture=True, doubt=doubt)
+        array = upright(array, image.getexif().get(ExifTags.Base.Orientation, 1))
+    reason = "it is a JPEG, whose compression changes values; save maps, masks and labels as PNG"
+    bands = -1 if array.ndim == 3 else None
+    return Contents(array, bands, is_one_picture=True, only_a_picture=reason)

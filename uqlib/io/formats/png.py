@@ -1,18 +1,20 @@
 """PNG pictures."""
 
 import struct
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
 import numpy as np
-from PIL import Image, PngImagePlugin
+from PIL import ExifTags, Image, PngImagePlugin
 
 from ..._checks import Array
-from ..raster import Contents, Raster
+from ..raster import Contents, Raster, upright
 from ..storage import BEST_COMPRESSION, check_claim, check_size
 
 BANDS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # by the header's colour type
 NOTE = ("uqlib", "labels")  # a text chunk: the palette only shows the indices
+NEIGHBOURS = 30  # files with which a palette is compared
 
 
 def _header(path: Path) -> tuple[int, int]:
@@ -40,6 +42,7 @@ def read(path: Path, key: str | None) -> Contents:
     with PngImagePlugin.PngImageFile(path) as image:
         palette = np.reshape(image.getpalette() or [], (-1, 3)) if image.mode == "P" else None
         array = np.array(image) if depth < 16 else png_decode(path.read_bytes())
+        array = upright(array, image.getexif().get(ExifTags.Base.Orientation, 1))
     if image.mode == "L":
         array //= 255 // (2**depth - 1)  # Pillow stretches 2 and 4 bits to 8
     if array.ndim == 3:
@@ -52,9 +55,30 @@ def read(path: Path, key: str | None) -> Contents:
         band_axis=-1 if array.ndim == 3 else None,
         is_one_picture=True,
         palette=palette,
-        is_labels=NOTE in image.info.items(),
-        doubt="is animated, and only its first frame is read" * (image.n_frames > 1),
+        is_indexed_data=NOTE in image.info.items(),
+        only_a_picture="it is animated; save each frame by itself" * (image.n_frames > 1),
     )
+
+
+def check_numbering(path: Path, contents: Contents) -> None:
+    """Refuse a palette's indices as classes if a PNG beside it gives one of them another colour.
+
+    Programs that reduce colours number them anew in each file, and one file cannot show that.
+    """
+    assert contents.palette is not None
+    used = np.flatnonzero(np.bincount(contents.array.ravel()))
+    for other in sorted(path.parent.glob(f"[!.]*{path.suffix}"))[:NEIGHBOURS]:
+        with suppress(OSError, SyntaxError), PngImagePlugin.PngImageFile(other) as image:
+            if image.mode != "P" or image.palette is None or NOTE in image.info.items():
+                continue
+            theirs = np.frombuffer(bytes(image.palette.palette), np.uint8).reshape(-1, 3)
+            shared = used[used < len(theirs)]
+            if (theirs[shared] != contents.palette[shared]).any():
+                raise ValueError(
+                    f"its palette numbers the colours otherwise than that of {other.name}; give "
+                    "each class's colour, as in uq.io.read_labels(path, colors=[...]), or its "
+                    "index with values="
+                )
 
 
 def write(file: IO[bytes], raster: Raster, palette: Array | None) -> None:

@@ -3,8 +3,10 @@
 import pickle
 import re
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from ..._checks import Array
 from ..raster import Contents, Raster
@@ -19,6 +21,18 @@ def size(path: Path, key: str | None) -> int:
         return sum(entry.file_size for entry in archive.infolist())
 
 
+@contextmanager
+def _only_stand_ins(serialization: Any) -> Iterator[None]:
+    """Set aside the classes that the user allowed, as torch would pick theirs or ours by chance."""
+    theirs = serialization.get_safe_globals()
+    serialization.clear_safe_globals()
+    try:
+        with serialization.safe_globals([(stand_in, name) for name, stand_in in NUMPY.items()]):
+            yield
+    finally:
+        serialization.add_safe_globals(theirs)
+
+
 def read(path: Path, key: str | None) -> Contents:
     import torch
 
@@ -26,9 +40,8 @@ def read(path: Path, key: str | None) -> Contents:
         with zipfile.ZipFile(path) as archive:  # torch never compares checksums, and may omit them
             if any(entry.CRC for entry in archive.infolist()) and (entry := archive.testzip()):
                 raise ValueError(f"it is damaged: {entry} does not match its checksum")
-    allowed = [(stand_in, name) for name, stand_in in NUMPY.items()]
     try:
-        with path.open("rb") as file, torch.serialization.safe_globals(allowed):  # type: ignore[arg-type]
+        with path.open("rb") as file, _only_stand_ins(torch.serialization):
             loaded = torch.load(file, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         if found := re.search(r"GLOBAL (\S+)", str(error)):

@@ -7,13 +7,15 @@ from typing import IO, Any
 
 import numpy as np
 
-from ..._checks import Array, as_array, warn
-from ..raster import Contents, Raster, widely_readable
+from ..._checks import Array, as_array
+from ..raster import Contents, Raster, upright, widely_readable
 from ..storage import check_claim, check_size
+from . import geotiff
 
 MIN_IS_WHITE, PALETTE = 0, 3  # photometric interpretations
 ALPHA = ((1,), (2,))  # extra samples
-UNCOMPRESSED, NO_DATA_TAG = 1, 42113
+UNCOMPRESSED, ORIENTATION = 1, 274
+NOT_IMAGEJ = "1.11a"  # the version that tifffile claims when it writes ImageJ's format
 UNMARKED = "uqlib_unmarked"  # written as RGB for viewers, from an array that named no bands
 
 
@@ -49,19 +51,40 @@ def _stacked(parts: list[Any]) -> Array:
 
 def read(path: Path, key: str | None) -> Contents:
     with _series(path) as (parts, masks):
-        if key == "mask" and masks:
-            return Contents(_stacked(masks))
-        array, page = _stacked(parts), parts[0].keyframe
-        if masks and not (parts is masks or _stacked(masks).all()):
-            warn(f"{path} hides some pixels; pass mask=uq.io.read_mask(path, key='mask') to tests")
-        elif NO_DATA_TAG in page.tags and (array == page.nodata).any():
-            warn(f"{path} marks missing pixels with {page.nodata:g}; leave them out with mask=")
-        return _as_shown(_with_bands(array, "I" * (len(parts) > 1) + parts[0].axes, page), page)
+        page, axes = parts[0].keyframe, "I" * (len(parts) > 1) + parts[0].axes
+        grid, rows = geotiff.grid(page), axes.find("Y")
+        # GDAL, and so every viewer of maps, ignores the orientation.
+        orientation = 1 if grid or rows < 0 else page.tags.valueof(ORIENTATION, 1)
+        valid = _valid(path, masks) if parts is not masks else None
+        valid = None if valid is None else upright(valid, orientation, valid.ndim - 2)
+        if key == "mask" and valid is not None:
+            return Contents(valid, grid=grid)
+        contents = _with_bands(upright(_stacked(parts), orientation, rows), axes, page)
+        contents = contents._replace(grid=grid)
+        if grid and contents.may_end_in_alpha:
+            contents, valid = _without_alpha(contents, valid)
+        missing = geotiff.missing(page, contents.array)
+        if valid is not None:
+            hidden = valid == 0
+            hidden = hidden[..., None] if axes.endswith("S") else hidden
+            missing = hidden if missing is None else missing | hidden
+        return _as_meant(contents._replace(missing=missing), page)
+
+
+def _valid(path: Path, masks: list[Any]) -> Array | None:
+    """GDAL's mask, which is inside the file or beside it."""
+    if masks:
+        return _stacked(masks)
+    beside = path.with_name(f"{path.name}.msk")
+    return read(beside, None).array if beside.exists() and size(beside, None) else None
 
 
 def _with_bands(array: Array, axes: str, page: Any) -> Contents:
     bands = [index for index, axis in enumerate(axes) if axis in "SC"]
-    if not bands or UNMARKED in page.description:
+    imagej = page.parent.imagej_metadata or {}
+    # tifffile calls the slices of any plain volume channels.
+    is_volume = (axes, imagej.get("ImageJ"), imagej.get("mode")) == ("CYX", NOT_IMAGEJ, "grayscale")
+    if not bands or is_volume or UNMARKED in page.description:
         return Contents(array, is_one_picture=axes == "YX")
     alpha = page.extrasamples[-1:] in ALPHA and page.samplesperpixel in (2, 4)
     if alpha and not np.ptp(array.take(-1, bands[0])):  # tifffile calls any fourth band alpha
@@ -69,20 +92,29 @@ def _with_bands(array: Array, axes: str, page: Any) -> Contents:
     return Contents(array, bands[0], may_end_in_alpha=alpha)
 
 
-def _as_shown(contents: Contents, page: Any) -> Contents:
-    """Apply the photometric interpretation, which tifffile leaves to its caller."""
+def _without_alpha(contents: Contents, valid: Array | None) -> tuple[Contents, Array | None]:
+    """On a map an alpha of two values is a mask. One of more is a band, such as near infrared."""
+    alpha = contents.array.take(-1, contents.band_axis)
+    if not np.isin(alpha, (0, alpha.max())).all():
+        return contents, valid
+    array = np.delete(contents.array, -1, contents.band_axis)
+    return contents._replace(array=array, may_end_in_alpha=False), alpha
+
+
+def _as_meant(contents: Contents, page: Any) -> Contents:
+    """Apply what tifffile leaves to its caller: ImageJ's calibration, a palette, white as 0."""
+    imagej = page.parent.imagej_metadata or {}
+    if imagej.get("cf") == 0:  # a straight line, by which it stores signed 16-bit values
+        return contents._replace(array=imagej["c0"] + imagej["c1"] * contents.array.astype("f"))
     if page.photometric == PALETTE:
         colours = page.colormap.T  # 16 bits by the standard, but some programs write 8
-        return contents._replace(palette=colours // 256 if colours.max() > 255 else colours)
-    if page.photometric != MIN_IS_WHITE or "PhotometricInterpretation" not in page.tags:
-        return contents
-    if page.bitspersample > 1:  # ImageJ saves masks so, and means the stored values
-        return contents._replace(doubt="shows 0 as white; its values are read as they are stored")
-    doubt = (
-        "shows its true pixels as black, and is read as shown, with white true. If it is a boolean "
-        "array that tifffile saved, invert the result, or save it as uint8"
-    )
-    return contents._replace(array=~contents.array, doubt=doubt * ("tifffile" in page.software))
+        palette = colours // 256 if colours.max() > 255 else colours
+        return contents._replace(palette=palette, is_indexed_data=bool(imagej or contents.grid))
+    # ImageJ's masks and tifffile's boolean arrays show 0 as white, and mean the stored values.
+    is_inverted = page.tags.valueof("PhotometricInterpretation") == MIN_IS_WHITE
+    if is_inverted and page.bitspersample == 1 and "tifffile" not in page.software:
+        return contents._replace(array=~contents.array)
+    return contents
 
 
 def write(file: IO[bytes], raster: Raster, palette: Array | None) -> None:
@@ -98,4 +130,7 @@ def write(file: IO[bytes], raster: Raster, palette: Array | None) -> None:
         options = {"photometric": "rgb" if is_colour else "minisblack", "planarconfig": "contig"}
     elif array.shape[2:] == (3,) and raster.array.dtype == np.uint8 and not raster.stacked:
         options = {"photometric": "rgb", "metadata": {UNMARKED: True}}
-    tifffile.imwrite(file, array, **options)
+    elif raster.stacked and raster.grid.crs is not None and len(array) > 1:
+        options["planarconfig"] = "separate"  # GDAL reads bands, but only the first page
+    tags = geotiff.tags_of(raster.grid, array) if raster.origin else []
+    tifffile.imwrite(file, array, extratags=tags, **options)

@@ -1,0 +1,130 @@
+"""GeoTIFFs that GDAL wrote, and ours as GDAL reads them."""
+
+import json
+
+import numpy as np
+import pytest
+import rasterio
+from rasterio.control import GroundControlPoint
+from rasterio.transform import Affine
+
+import uqlib as uq
+
+pytestmark = [
+    pytest.mark.filterwarnings("error::UserWarning"),
+    pytest.mark.usefixtures("in_an_empty_folder"),
+]
+NORTH_UP, TURNED = Affine(30, 0, 5e5, 0, -20, 4e6), Affine(3, 4, 9e5, 4, -3, 2e5)
+ALBERS = "+proj=aea +lat_1=29.5 +lat_2=45.5 +lat_0=23 +lon_0=-91 +units=m"
+
+
+def geotiff(path, array, crs="EPSG:32618", transform=NORTH_UP, *, change=None, **options):
+    bands = array.reshape(-1, *array.shape[-2:])
+    size = dict(zip(("count", "height", "width"), bands.shape, strict=True), dtype=array.dtype)
+    with rasterio.open(path, "w", "GTiff", crs=crs, transform=transform, **size, **options) as file:
+        file.write(bands)
+        if change:
+            change(file)
+    return path
+
+
+@pytest.mark.parametrize(
+    "crs, transform, options, square_metres",
+    [
+        ("EPSG:32618", NORTH_UP, {}, 600),
+        ("EPSG:32618", NORTH_UP, {"geotiff_version": "1.1"}, 600),
+        ("EPSG:32618", NORTH_UP, {"change": lambda f: f.update_tags(AREA_OR_POINT="Point")}, 600),
+        ("EPSG:2263", TURNED, {}, 25 * (1200 / 3937) ** 2),
+        (ALBERS, NORTH_UP, {}, 600),
+        ("EPSG:4326", Affine(0.1, 0, 5, 0, -0.1, 60), {}, None),
+        ("EPSG:3857", NORTH_UP, {}, None),
+        (None, NORTH_UP, {}, None),
+    ],
+)
+def test_gdal_finds_a_mask_where_its_image_is(rng, crs, transform, options, square_metres):
+    geotiff("in.tif", rng.random((5, 6, 7), "f"), crs, transform, **options)
+    grid = uq.io.read_image("in.tif").grid
+    assert np.allclose((grid.affine @ [2, 5, 0, 1])[:2], transform * (5.5, 2.5), rtol=0, atol=1e-6)
+    expected = ("ha", pytest.approx(square_metres / 1e4)) if square_metres else ("pixels", 1)
+    assert grid.units()[:2] == expected
+    saved = uq.io.Grid(**json.loads(json.dumps(grid.to_json())))
+    stack = rng.integers(4, size=(3, 6, 7))
+    for like, data in (("in.tif", stack[0]), (saved, stack), (grid, stack[0] > 1)):
+        uq.io.write("out.tif", data, like=like)
+        with rasterio.open("in.tif") as before, rasterio.open("out.tif") as after:
+            assert (after.crs, after.transform) == (before.crs, before.transform)
+            assert np.array_equal(after.read().squeeze(), data)
+        assert uq.io.read_image("out.tif").grid == grid
+
+
+def test_control_points_are_written_back():
+    points = [GroundControlPoint(r, c, 5 + c / 9, 60 - r / 9) for r, c in ((0, 0), (0, 7), (6, 0))]
+    geotiff("in.tif", np.ones((6, 7), "u1"), "EPSG:4326", None, gcps=points)
+    uq.io.write("out.tif", np.zeros((6, 7)), like="in.tif")
+    with rasterio.open("out.tif") as file:
+        assert [(p.row, p.x) for p in file.gcps[0]] == [(p.row, p.x) for p in points]
+
+
+def test_maps_of_another_place_or_system_are_refused():
+    ones = np.ones((6, 7), "f")
+    geotiff("a.tif", ones), geotiff("same.tif", ones, geotiff_version="1.1")
+    assert uq.io.read_maps(["a.tif", "same.tif"]).grid.crs == "EPSG:32618"
+    with pytest.raises(ValueError, match="coordinate system is 'EPSG:32619'"):
+        uq.io.read_maps(["a.tif", geotiff("b.tif", ones, "EPSG:32619")])
+    shifted = NORTH_UP * Affine.translation(0.5, 0)
+    with pytest.raises(ValueError, match="another affine"):
+        uq.io.read_maps(["a.tif", geotiff("b.tif", ones, transform=shifted)])
+
+
+@pytest.mark.parametrize(
+    "dtype, value",
+    [
+        ("f4", 9999),
+        ("f4", np.finfo("f").min),
+        ("f4", -99.9),
+        ("f8", np.nan),
+        ("i2", -32768),
+        ("u1", 255),
+    ],
+)
+def test_no_data_is_missing_where_gdal_says(rng, dtype, value, caplog):
+    array = rng.integers(1, 4, size=(2, 6, 7)).astype(dtype)
+    array[0, :2], array[1, :, :3] = value, value
+    with rasterio.open(geotiff("two.tif", array, nodata=value)) as file:
+        expected = file.read(masked=True).astype(float).filled(np.nan)
+    assert np.isnan(expected).sum() == 14 + 18
+    np.testing.assert_equal(uq.io.read_maps("two.tif").array, expected)
+    np.testing.assert_equal(uq.io.read_image("two.tif").array, np.moveaxis(expected, 0, -1))
+    geotiff("one.tif", array[0], nodata=value)
+    np.testing.assert_equal(uq.io.read_labels("one.tif", values=[1, 2, 3]).array, expected[0] - 1)
+    assert np.array_equal(uq.io.read_mask("one.tif"), ~np.isnan(expected[0]))
+    uq.io.write("out.tif", uq.io.read_map("one.tif"))
+    with rasterio.open("out.tif") as file:
+        assert np.array_equal(file.read_masks(1) == 0, np.isnan(expected[0]))
+    assert not caplog.records
+
+
+@pytest.mark.parametrize("internal", [True, False])
+@pytest.mark.parametrize("layout", ["pixel", "band"])
+def test_a_mask_inside_or_beside_the_file_hides_pixels(rng, internal, layout):
+    array, valid = rng.random((2, 32, 48), "f"), rng.random((32, 48)) < 0.8
+
+    def change(file):
+        file.write_mask(valid)
+        file.build_overviews([2])
+
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=internal):
+        geotiff("a.tif", array, change=change, interleave=layout, compress="lzw")
+    np.testing.assert_equal(uq.io.read_maps("a.tif").array, np.where(valid, array, np.nan))
+    assert np.array_equal(uq.io.read_mask("a.tif", key="mask"), valid)
+
+
+def test_alpha_hides_pixels_and_a_colour_table_hides_nothing(rng):
+    rgba = rng.integers(256, size=(4, 6, 7), dtype="u1")
+    assert uq.io.read_image(geotiff("infrared.tif", rgba)).shape == (6, 7, 4)
+    rgba[3] = 255 * (rgba[3] > 99)
+    expected = np.moveaxis(np.where(rgba[3], rgba[:3], np.nan), 0, -1)
+    np.testing.assert_equal(uq.io.read_image(geotiff("a.tif", rgba, alpha="yes")).array, expected)
+    classes, table = rgba[0] % 3, {0: (9, 9, 200), 1: (0, 0, 0), 2: (0, 200, 0)}
+    geotiff("b.tif", classes, change=lambda file: file.write_colormap(1, table))
+    assert np.array_equal(uq.io.read_map("b.tif"), classes)
