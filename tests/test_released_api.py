@@ -11,11 +11,12 @@ from tests.public_api import breaks, broken_calls, parameters
 RELEASE = json.loads((Path(__file__).parent / "files/api-0.1.0.json").read_text())
 
 
-UPGRADES = {}  # each deliberate break, and the words of its step in the changelog
+# Each deliberate break, and words from its step in the changelog
+UPGRADES = {"uqlib.fit_warp changed the default of rng": "`rng=None`"}
 
 
 def test_every_documented_name_and_call_still_works_or_has_an_upgrade_step():
-    assert breaks(RELEASE) == list(UPGRADES)
+    assert sorted(breaks(RELEASE)) == sorted(UPGRADES)
     changelog = (Path(__file__).parents[1] / "CHANGELOG.md").read_text("utf-8")
     assert [words for words in UPGRADES.values() if words not in changelog] == []
 

@@ -70,3 +70,11 @@ def test_the_legend_of_scores_shows_any_name():
     left, _ = uq.viz.plot_scores({"_mine": scores, "$x^$": scores}, taus=[0.1])
     left.figure.canvas.draw()
     assert [text.get_text() for text in left.get_legend().get_texts()] == ["_mine", "$x^$"]
+
+
+def test_a_live_figure_redraws_and_shows_errors():
+    live = uq.viz.live_figure(lambda f, x: f.suptitle(1 / x), x=ipywidgets.IntSlider(1))
+    first, live.controls["x"].value = live.picture.value, 2
+    assert live.picture.value != first
+    live.controls["x"].value = 0
+    assert "ZeroDivisionError" in live.message.value

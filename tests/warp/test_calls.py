@@ -1,5 +1,7 @@
 """The warp as other people's programs call it."""
 
+from pathlib import Path
+
 import nibabel
 import numpy as np
 import pytest
@@ -56,6 +58,24 @@ def test_lists_of_files(tmp_path):
     elsewhere = uq.io.Raster(np.ones((10, 12)), affine=np.eye(4))
     with pytest.raises(ValueError, match="another affine"):
         fit(files, mask=elsewhere)
+
+
+def test_a_warp_keeps_its_place_through_a_file(tmp_path):
+    here, mirrored = (np.diag([side, 2.0, 1, 1]) for side in (1, -1))
+    fit([uq.io.Raster(field, affine=here) for field in FIELDS]).save(tmp_path / "warp.npz")
+    stored = Path(__file__).parents[1] / "files/warp-2.npz"
+    for warp in map(uq.load, (tmp_path / "warp.npz", stored)):
+        assert np.array_equal(warp.grid.affine, here)
+        assert np.allclose(shifts(warp), shifts(fit(spacing=(1, 2))), atol=1e-4)
+        warp.forward(uq.io.Raster(FIELDS[0], affine=here))
+        with pytest.raises(ValueError, match="orientation"):
+            warp.forward(uq.io.Raster(FIELDS[0], affine=mirrored))
+
+
+def test_missing_pixels_are_left_out():
+    fields, known = FIELDS.copy(), np.ones(FIELDS.shape[1:], bool)
+    fields[3, :2, :2], known[:2, :2] = np.nan, False
+    assert np.array_equal(shifts(fit(fields)), shifts(fit(mask=known)))
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e200])

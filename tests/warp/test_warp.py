@@ -62,7 +62,10 @@ def test_a_constant_network_gives_the_closed_form():
         velocity.features[2].weight.zero_()
         velocity.features[2].bias.fill_(np.arctanh(0.5))
         velocity.last[0, 0] = torch.tensor(2 * speeds)
-    warp, x = uq.warp.Warp((9, 5), velocity, np.zeros(0)), lattice((9, 5)).double().numpy()
+    warp, x = (
+        uq.warp.Warp(uq.io.Grid((9, 5)), velocity, np.zeros(0)),
+        lattice((9, 5)).double().numpy(),
+    )
     moved = (x + np.tanh(speeds)) / (1 + x * np.tanh(speeds))
     assert np.allclose(np.moveaxis(warp.coordinates(), 0, -1), (moved + 1) * (4, 2), atol=1e-4)
     slopes = (1 - np.tanh(speeds) ** 2) / (1 + x * np.tanh(speeds)) ** 2

@@ -13,7 +13,7 @@ from matplotlib.patheffects import withStroke
 
 from .. import io
 from .._checks import Array, as_array
-from .panels import make_axes, show
+from .panels import legend, make_axes, show
 from .pictures import image_picture, plane
 
 if TYPE_CHECKING:
@@ -143,9 +143,7 @@ def plot_result(
     keys |= _window(ax, result, view) if result.window else {}
     if keys:
         place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0)}
-        legend = ax.legend(keys.values(), ["key"] * len(keys), fontsize=8, frameon=False, **place)
-        for text, name in zip(legend.get_texts(), keys, strict=True):
-            text.set(text=name, parse_math=False)  # as a label, "_name" would be dropped
+        legend(ax, keys.values(), keys, fontsize=8, frameon=False, **place)
     return ax
 
 

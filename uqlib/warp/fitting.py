@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from .. import io, rft
-from .._checks import Array, Seed, as_finite, as_mask, check_count, choose, per_axis
+from .._checks import Array, Seed, as_finite, as_mask, check_count, choose
 from .._progress import progress_bar
 from .._torch import AdamW, Device, as_input, seeded
 from ..rft.marginals import normal_scores
@@ -38,7 +38,7 @@ def fit_warp(
     steps: int | None = None,
     device: Device = "cpu",
     progress: bool = True,
-    rng: Seed = None,
+    rng: Seed = 0,
 ) -> Warp:
     """Learn Φ so that null `fields` (N, *S), 2D or 3D, are equally smooth everywhere as F ∘ Φ.
 
@@ -46,14 +46,18 @@ def fit_warp(
     "wasserstein" is algorithm 1 of Nazarovs et al. (2022), in 600: a WGAN-GP critic compares
     the warped fields, made Gaussian, with isotropic Gaussian fields of the same top curvature.
     It can compare them with `target` images (M, *S) instead, and if `conditional` the velocity
-    also sees the image; together these turn threes into fours.
+    also sees the image; together these turn threes into fours. Pixels that are missing in any field
+    are left out.
+
+    >>> uneven = uq.rft.example_deformation((16, 16))
+    >>> fields = uq.rft.simulate_deformed(50, uneven, fwhm=4, rng=0)
+    >>> uq.fit_warp(fields, steps=3).forward(fields).shape
+    (50, 16, 16)
     """
     loss = choose(loss, ("isotropy", "wasserstein"), "loss")
     fields = io.as_raster(fields, "maps", "fields")
-    if mask is not None:
-        fields.check_same_space(mask := io.as_raster(mask, "mask", "mask"), "mask")
-    spacing = fields.spacing if spacing is None else spacing
-    fields = fields.array
+    mask = None if mask is None else io.as_raster(mask, "mask", "mask")
+    grid, fields = io.common_grid({"fields": fields, "mask": mask}), fields.array
     shape = fields.shape[1:]
     if len(shape) not in (2, 3) or min(shape) < 4:
         raise ValueError(
@@ -61,8 +65,8 @@ def fit_warp(
         )
     if loss == "isotropy" and (conditional or target is not None):
         raise ValueError("target and conditional need loss='wasserstein'")
-    mask = as_mask(mask, shape)
-    spacing = per_axis(1 if spacing is None else spacing, len(shape), "spacing")
+    mask = as_mask(mask, shape) & ~np.isnan(fields).any(axis=0)
+    spacing = np.array(grid.units(spacing).spacing)
     spacing = spacing / spacing.max()  # only the ratios matter
     default_steps, rate = (200, 2e-2) if loss == "isotropy" else (600, 1e-3)
     losses = np.empty(check_count(default_steps if steps is None else steps, "steps"))
@@ -90,7 +94,7 @@ def fit_warp(
             value.backward(inputs=list(velocity.parameters()))
             optimiser.step()
             advance()
-    return Warp(shape, velocity.eval(), losses)
+    return Warp(grid, velocity.eval(), losses)
 
 
 def _penalties(path: Tensor) -> Tensor:

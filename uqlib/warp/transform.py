@@ -1,7 +1,7 @@
 """A fitted warp, applied to maps."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -13,30 +13,31 @@ from torch.autograd import grad
 
 from .._checks import Array, as_finite
 from .._torch import as_input, load_state_arrays, seeded, state_arrays
-from ..io.archive import save_archive
-from ..io.storage import PathLike, check_size
+from ..io import Archive, Grid, PathLike, as_raster, common_grid
+from ..io.storage import check_size
 from .velocity import Velocity
 
+FORMAT = Archive("warp", 2)  # version 2 adds the grid
 STEPS = 12  # of RK4, per unit of time
 
 
 class Warp:
-    """The diffeomorphisms Φ_t of a frame of `shape`, with dΦ/dt = V(Φ) (Nazarovs et al., eq. 3).
+    """The diffeomorphisms Φ_t of a `grid`, with dΦ/dt = V(Φ) (Nazarovs et al., eq. 3).
 
     V does not depend on t, so Φ_{−t} undoes Φ_t. `fit_warp` makes one, and records its
     `losses` step by step. A `conditional` warp has a V for each image.
     """
 
-    def __init__(self, shape: Sequence[int], velocity: Velocity, losses: Array) -> None:
-        self.shape, self.velocity, self.losses = tuple(shape), velocity, losses
-        self.conditional = velocity.conditional
-        self._half = (np.array(shape) - 1) / 2
+    def __init__(self, grid: Grid, velocity: Velocity, losses: Array) -> None:
+        self.grid, self.velocity, self.losses = grid, velocity, losses
+        self.shape, self.conditional = grid.shape, velocity.conditional
+        self._half = (np.array(self.shape) - 1) / 2
         self._unit_time: dict[float, Array] = {}
 
     def __repr__(self) -> str:
         return f"Warp(shape={self.shape}, conditional={self.conditional})"
 
-    def _flow(self, points: Array, t: float, image: Any) -> Iterator[tuple[Tensor, Tensor]]:
+    def _moved(self, points: Array, t: float, image: Any) -> Iterator[tuple[Tensor, Tensor]]:
         """Blocks of pixel `points` (..., D) in the frame's coordinates, and Φ_t of each block."""
         if not abs(t) <= 100:
             raise ValueError(f"t must lie between −100 and 100, got {t!r}")
@@ -56,7 +57,7 @@ class Warp:
         if points.shape[-1:] != self._half.shape:
             raise ValueError(f"points must have shape (..., {len(self.shape)}), got {points.shape}")
         with torch.no_grad():
-            shifts = torch.cat([moved - block for block, moved in self._flow(points, t, image)])
+            shifts = torch.cat([moved - block for block, moved in self._moved(points, t, image)])
         return points + shifts.cpu().numpy().reshape(points.shape) * self._half
 
     def coordinates(self, *, t: float = 1.0, image: Any = None) -> Array:
@@ -73,7 +74,7 @@ class Warp:
         """det ∂Φ_t at every pixel, (*S,). It is positive where the warp does not fold."""
         determinants = []
         with torch.inference_mode(False), torch.enable_grad():
-            for block, moved in self._flow(np.moveaxis(np.indices(self.shape), 0, -1), t, image):
+            for block, moved in self._moved(np.moveaxis(np.indices(self.shape), 0, -1), t, image):
                 rows = [grad(axis, block, retain_graph=True)[0] for axis in moved.sum(dim=0)]
                 matrices = torch.stack(rows, dim=1).cpu().numpy().astype(float)
                 determinants.append(np.linalg.det(matrices))
@@ -89,11 +90,13 @@ class Warp:
 
         A conditional warp looks at `images`, which default to the maps themselves.
         """
-        maps = as_finite(maps, "maps")
+        given, maps = maps, as_finite(maps, "maps")
         if self.shape not in (maps.shape, maps.shape[1:]):
             raise ValueError(
                 f"maps must have shape {self.shape}, or be a stack of such, got {maps.shape}"
             )
+        kind = "map" if maps.shape == self.shape else "maps"
+        common_grid({"the warp": self, "maps": as_raster(given, kind, "maps")})
         stack = maps.reshape(-1, *self.shape).astype(float)
         seen = stack if images is None else as_finite(images, "images").reshape(stack.shape)
         shared = None if self.conditional else self.coordinates(t=t)
@@ -111,14 +114,15 @@ class Warp:
     def save(self, path: PathLike) -> None:
         """Write a versioned .npz file, atomically; `uq.load` reads it."""
         arrays = {**state_arrays(self.velocity), "losses": self.losses}
-        save_archive(path, "warp", arrays, shape=self.shape, conditional=self.conditional)
+        FORMAT.save(path, arrays, grid=self.grid.to_json(), conditional=self.conditional)
 
 
 @torch.inference_mode(False)  # or the weights could never enter a Jacobian
 def restore(header: dict[str, Any], arrays: dict[str, Array]) -> Warp:
-    check_size(8 * len(header["shape"]) * math.prod(header["shape"]))
+    grid = Grid(**header["grid"]) if header["version"] > 1 else Grid(header["shape"])
+    check_size(8 * len(grid.shape) * math.prod(grid.shape))
     with seeded(0):
-        velocity = Velocity(header["shape"], conditional=header["conditional"])
+        velocity = Velocity(grid.shape, conditional=header["conditional"])
     losses = arrays.pop("losses")
     load_state_arrays(velocity, arrays)
-    return Warp(header["shape"], velocity, losses)
+    return Warp(grid, velocity, losses)
