@@ -25,8 +25,8 @@ from benchmarks.common import (
     simulated_model,
     street_model,
 )
-from benchmarks.scale import plain_numpy
 from uqlib.factors import crawford_ferguson, hoyer_sparsity, sparse_flows, summarise_factors
+from uqlib.factors import plain as plain_numpy
 
 ROOT, RELEASE = Path(__file__).resolve().parents[1], "b6e4b5e"
 FIRST_CALLS = """

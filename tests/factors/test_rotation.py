@@ -11,9 +11,9 @@ from hypothesis.extra.numpy import arrays
 from statsmodels.multivariate.factor_rotation import rotate_factors
 
 import uqlib as uq
-from benchmarks.scale import plain_numpy
 from tests.models import blocks_model, random_model
 from uqlib.factors import ROTATIONS, crawford_ferguson, criteria, hoyer_sparsity
+from uqlib.factors import plain as plain_numpy
 from uqlib.factors._fast import algebra, optimise, sample
 
 

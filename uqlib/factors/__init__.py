@@ -4,14 +4,34 @@ from .agreement import generalized_energy_distance, hungarian_iou, pairwise_iou,
 from .criteria import crawford_ferguson
 from .edit.clicks import ClickConflict
 from .edit.posterior import Edit
+from .fit.details import (
+    PALETTE,
+    as_class_names,
+    as_colors,
+    as_image,
+    as_label,
+    as_orthogonal,
+    as_pixel,
+)
 from .flows import SparseFlows, entropy, flow_probabilities, full_flow_probabilities, sparse_flows
-from .model import FactorModel
+from .model import FactorModel, check_model
+from .rivals import Rivals, SparseProbabilities, count_labels
 from .rotation import ROTATIONS, Rotation, rotate
-from .scores import FactorScores, hoyer_sparsity, score_factors
-from .summaries import FactorSummary, summarise_factors
+from .scores import FactorScores, FactorSummary, hoyer_sparsity, score_factors, summarise_factors
 
 __all__ = [
     "ROTATIONS",
+    "PALETTE",
+    "as_class_names",
+    "as_colors",
+    "as_image",
+    "as_label",
+    "as_orthogonal",
+    "as_pixel",
+    "check_model",
+    "Rivals",
+    "SparseProbabilities",
+    "count_labels",
     "ClickConflict",
     "Edit",
     "FactorModel",

@@ -1,17 +1,15 @@
 """How well sampled segmentations agree with each other and with raters."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import linear_sum_assignment, linprog
+from scipy.optimize import linprog
 
 from .._checks import Array, as_finite
 
 Classes = Sequence[int] | None
-MOST_REPEATS = 50  # of a pair in a matching; beyond that the linear programme is the faster
 
 
 def _flat_stacks(a: Any, b: Any, names: tuple[str, str]) -> tuple[Array, Array]:
@@ -93,10 +91,7 @@ def hungarian_iou(
     """
     both = _flat_stacks(samples, labels, ("samples", "labels"))
     iou = pairwise_iou(*both, classes=classes, ignore_index=ignore_index)
-    (n, m), size = iou.shape, math.lcm(*iou.shape)
-    if size**2 <= MOST_REPEATS * iou.size:
-        iou = np.tile(iou, (size // n, size // m))
-        return float(iou[linear_sum_assignment(iou, maximize=True)].mean())
+    n, m = iou.shape
     # The same optimum without the copies: each sample hands out m units, and each rater takes n.
     by_sample = sparse.kron(sparse.eye(n), np.ones((1, m)))
     by_rater = sparse.kron(np.ones((1, n)), sparse.eye(m))

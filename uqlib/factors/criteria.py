@@ -37,9 +37,9 @@ def from_sums(sums: Array, kappa: float) -> float:
 
 def loading_rows(model: FactorModel) -> Iterator[Array]:
     """The rows (n, R) of Γ that can differ from zero, in float64 and a few thousand at a time."""
-    loadings, pixels = model.flat()[1], model.varying_pixels()
+    pixels = model.varying_pixels()
     for part in chunks(len(pixels), max(1, 2048 // model.n_classes)):
-        yield loadings[pixels[part]].reshape(-1, model.rank).astype(float)
+        yield model.rows(pixels[part])[1].reshape(-1, model.rank).astype(float)
 
 
 def loadings_objective(model: FactorModel, kappa: float) -> tuple[Objective, Array]:

@@ -1,18 +1,19 @@
 """Flow probabilities: how often, and to which class, a pixel leaves the mean prediction."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from scipy import special
 
 from .._checks import Array, Seed, check_count, check_level, choose
-from .._chunks import chunks
 from ._fast.envelope import FAR, rival_flows, with_winners
-from ._fast.lanes import LANES, aligned_zeros
+from ._fast.integrals import normal_points, winning_chances
 from ._fast.parallel import Result, in_parallel
-from ._fast.pixels import full_flows
 from .model import FactorModel, check_model
+from .rivals import Rivals
 
 SIDES = ("both", "positive", "negative")
 
@@ -56,15 +57,13 @@ def map_flows(
     label: str = "flows",
 ) -> list[Result]:
     """`work` on the flows of each chunk of pixels, with the loadings turned by `matrix`."""
-    (mean, loadings), pixels = model.flat(), model.varying_pixels()
     matrix = np.empty((0, 0)) if matrix is None else np.array(matrix, order="C")
 
-    def one_chunk(part: slice) -> Result:
-        fields = rival_flows(mean, loadings, pixels[part], matrix, reach)
-        return work(SparseFlows(model.shape, model.n_classes, *fields))
+    def one_chunk(part: Rivals) -> Result:
+        return work(SparseFlows(model.shape, model.n_classes, *rival_flows(part, matrix, reach)))
 
-    size = max(64, 2**19 // (model.n_classes * model.rank))
-    return in_parallel(one_chunk, chunks(len(pixels), min(size, 2048)), label)
+    size = max(64, 2**19 // (model.n_classes * max(model.rank, 1)))
+    return in_parallel(one_chunk, model.varying_rivals.spans(min(size, 2048)), label)
 
 
 def sparse_flows(model: FactorModel, *, cutoff: float = 1e-4) -> SparseFlows:
@@ -90,14 +89,15 @@ def flow_probabilities(model: FactorModel, *, side: str = "both") -> Array:
     Ties go to the lowest class, as in `predict`: of equal means it is the mean prediction, and
     of identical lines it takes all the flow. Parallel lines never cross.
     """
-    side, flows = choose(side, SIDES, "side"), np.zeros(check_model(model).loadings.shape)
+    side, size = choose(side, SIDES, "side"), math.prod(check_model(model).shape)
+    flows = np.zeros((size * model.n_classes, model.rank))
 
     def fill(part: SparseFlows) -> None:
         indices, rows = part.rows(side)
-        flows.reshape(-1, model.rank)[indices] = rows
+        flows[indices] = rows
 
     map_flows(fill, model)
-    return flows
+    return flows.reshape(*model.shape, model.n_classes, model.rank)
 
 
 def full_flow_probabilities(
@@ -114,45 +114,38 @@ def full_flow_probabilities(
     points, rounded up to a power of two. `method="monte-carlo"` is the paper's estimator from
     `n` whole samples (Nussbaum et al. 2022, eq. 4).
     """
-    check_model(model)
-    check_count(n, "n")
-    rng = np.random.default_rng(rng)
-    mean, loadings = model.flat()
-    flows = np.zeros(mean.shape)
+    rivals, rng = check_model(model).varying_rivals, np.random.default_rng(rng)
+    flows = np.zeros((len(rivals.winners), model.n_classes))
     if choose(method, ("quasi-monte-carlo", "monte-carlo"), "method") == "monte-carlo":
-        pixels = np.arange(len(mean))
-        for _ in range(n):
+        pixels = np.arange(len(flows))
+        for _ in range(check_count(n, "n")):
             flows[pixels, model.sample(1, diagonal=diagonal, rng=rng).ravel()] += 1
-        flows[pixels, mean.argmax(axis=1)] -= n
-        return flows.reshape(model.mean.shape) / n
-
-    diag = model.diag if diagonal and model.diag is not None else np.zeros(mean.shape, mean.dtype)
-    diag, pixels = diag.reshape(mean.shape), model.varying_pixels()
-    diag.flags.writeable = False  # as the model's own is, so that Numba compiles one version
-    points = _normal_points(model.n_classes - 1, n, int(rng.integers(2**32)))
-    in_parallel(
-        lambda part: full_flows(mean, loadings, diag, pixels[part], points, flows),
-        chunks(len(pixels), 1024),
-        "full flows",
-    )
-    return flows.reshape(model.mean.shape)
+        flows[pixels, rivals.winners] -= n
+        flows /= n
+    else:
+        chances = rival_chances(model, diagonal, n, rng)
+        flows[rivals.owners, rivals.classes] = chances
+        flows[rivals.pixels, rivals.winners[rivals.pixels]] = -_by_pixel(rivals, chances)
+    return flows.reshape(*model.shape, model.n_classes)
 
 
-def _normal_points(dimensions: int, n: int, seed: int) -> Array:
-    """Sobol points, (dimensions, blocks, LANES). Fewer than one block are repeated to fill it."""
-    if dimensions == 1:
-        return aligned_zeros(1, 0)  # two classes need none
-    from scipy.stats import qmc  # slow to import
+def rival_chances(model: FactorModel, diagonal: bool = True, n: int = 1024, rng: Seed = 0) -> Array:
+    """The full flow to each row of `model.varying_rivals`: the chance that it wins."""
+    rivals, points = model.varying_rivals, normal_points(model.n_classes - 1, n, rng)
+    if not diagonal:
+        rivals = rivals._replace(shared=0 * rivals.shared, variances=0 * rivals.variances)
+    work = partial(winning_chances, points=points)
+    return np.concatenate(in_parallel(work, rivals.spans(1024), "full flows"))
 
-    uniform = qmc.Sobol(dimensions, rng=seed).random_base2((int(n) - 1).bit_length())
-    normal = np.tile(special.ndtri(uniform.clip(1e-10)).T, max(1, LANES // len(uniform)))
-    points = aligned_zeros(dimensions, normal.shape[1] // LANES)
-    points[:] = normal.reshape(points.shape)
-    return points
+
+def _by_pixel(rivals: Rivals, values: Array) -> Array:
+    return np.add.reduceat(values, rivals.starts[:-1])
 
 
 def entropy(model: FactorModel, *, diagonal: bool = True, rng: Seed = 0) -> Array:
-    """The entropy in nats of each pixel's predicted label, (*S,): how unsure, but not of what."""
-    probabilities = full_flow_probabilities(model, diagonal=diagonal, rng=rng)
-    probabilities += model.predict()[..., None] == np.arange(model.n_classes)
-    return special.entr(probabilities.clip(0, 1)).sum(axis=-1)
+    """The label entropy in nats, that of argmax(η), (*S,): how unsure, but not of what."""
+    rivals, chances = check_model(model).varying_rivals, rival_chances(model, diagonal, rng=rng)
+    stays = (1 - _by_pixel(rivals, chances)).clip(0)
+    result = np.zeros(len(rivals.winners))
+    result[rivals.pixels] = special.entr(stays) + _by_pixel(rivals, special.entr(chances))
+    return result.reshape(model.shape)

@@ -7,15 +7,15 @@ from functools import partial
 
 import numpy as np
 
-from .._checks import Array, Seed, check_count, choose
+from .._checks import Array, Seed, check_count, check_level, choose
 from .._progress import progress_bar
-from ._fast.envelope import FAR
 from ._fast.optimise import DENSE_RANK, Descent, principal_axes, shuffled, tidied
 from ._fast.parallel import in_parallel
 from ._fast.sample import TASK, PixelSampler
 from .criteria import Objective, from_sums, loading_rows, loadings_objective, power_sums
 from .flows import SparseFlows, map_flows
 from .model import FactorModel, check_model
+from .rivals import REACH
 
 ROTATIONS = (
     "unrotated",
@@ -27,7 +27,6 @@ ROTATIONS = (
     "fp-quartimax",
 )
 _ANY_KAPPA = ("crawford-ferguson", "fp-crawford-ferguson")
-LARGE, LARGE_REACH = 2**19, 6.0  # sums over this many pixels leave out the flows below 1e-9
 HEATS = ((16, 20), (4, 30))  # restarts race on 1/16 of the pixels for 20 steps, then on 1/4 for 30
 
 
@@ -70,7 +69,8 @@ def rotate(
 
     Where almost nothing can flip, FP criteria may instead spread the factors until none has flow.
     """
-    check_model(model)
+    if not check_model(model).rank:
+        raise ValueError("model has no factors to rotate: it was made from plain probabilities")
     name = choose(criterion, ROTATIONS + _ANY_KAPPA, "criterion")
     kappa, on_flows = _kappa(name, kappa, model), name.startswith("fp-")
     usual_restarts, usual_tolerance = _defaults(model, on_flows)
@@ -78,7 +78,7 @@ def rotate(
         kappa,
         check_count(usual_restarts if restarts is None else restarts, "restarts", 0),
         check_count(max_iter, "max_iter"),
-        tolerance or usual_tolerance,
+        check_level(usual_tolerance if tolerance is None else tolerance, "tolerance"),
         np.random.default_rng(rng),
     )
     check_count(pixels, "pixels", 16)
@@ -112,7 +112,7 @@ def _kappa(name: str, kappa: float | None, model: FactorModel) -> float:
     if kappa is not None:
         raise ValueError(f"kappa is fixed for {name!r}; to choose it, use one of {_ANY_KAPPA}")
     times_n = {"varimax": 1, "equamax": model.rank / 2}.get(name.removeprefix("fp-"), 0)
-    return times_n / model.mean.size
+    return times_n / (math.prod(model.shape) * model.n_classes)
 
 
 def _defaults(model: FactorModel, on_flows: bool) -> tuple[int, float]:
@@ -150,7 +150,7 @@ class _Search:
         self, model: FactorModel, pixels: int, advance: Callable[..., None]
     ) -> Descent | None:
         """Race the starts on a few pixels, the best third on more, and the winner on most."""
-        sampler = PixelSampler(*model.flat(), model.varying_pixels())
+        sampler = PixelSampler(model.varying_rivals)
         if not len(sampler.contested):
             return None
         sample = sampler.draw(pixels, self.rng)
@@ -188,6 +188,5 @@ def _measure(model: FactorModel, matrix: Array) -> list[Array]:
         drift = np.einsum("i,ij", flows.targets - flows.sources, flows.values)
         return power_sums(flows.rows()[1]), 2 * np.einsum("ij->j", np.abs(flows.values)), drift
 
-    reach = LARGE_REACH if math.prod(model.shape) >= LARGE else FAR
-    parts = map_flows(work, model, matrix, reach, label="")
+    parts = map_flows(work, model, matrix, REACH, label="")
     return [np.sum(part, axis=0) for part in zip(*parts, strict=True)]

@@ -6,12 +6,16 @@ kept relative to the class that wins at z = 0: line k is `slope[k] * z - gap[k]`
 """
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..._checks import Array
 from .parallel import helper, kernel
-from .pixels import compare_with_winner
+from .pixels import squared_slope
+
+if TYPE_CHECKING:
+    from ..rivals import Rivals
 
 FAR = 8.5  # the tail beyond is below 1e-17
 _STEP = 1 / 128
@@ -44,37 +48,32 @@ def _overtakes(gap: Array, slope: Array, lines: int, leader: int) -> tuple[int, 
 
 
 @kernel
-def rival_flows(
-    mean: Array, loadings: Array, pixels: Array, matrix: Array, reach: float
-) -> tuple[Array, Array, Array, Array]:
-    """The fields of `SparseFlows` for the given `pixels`, ignoring all beyond |z| = `reach`.
+def rival_flows(rivals: "Rivals", matrix: Array, reach: float) -> tuple[Array, Array, Array, Array]:
+    """The fields of `SparseFlows`, ignoring all beyond |z| = `reach`.
 
-    The loadings are first turned by `matrix`, unless that is empty.
+    The slopes are first turned by `matrix`, unless that is empty.
     """
-    classes, rank = loadings.shape[1:]
-    room = len(pixels) * (classes - 1)
+    classes, (room, rank) = rivals.n_classes, rivals.slopes.shape
     where, values, rows = np.empty((3, room), np.int64), np.empty((room, rank)), 0
-    rivals, gaps, slopes = np.empty(classes, np.int64), np.empty(classes), np.empty((classes, rank))
+    targets, gaps, slopes = (
+        np.empty(classes, np.int64),
+        np.empty(classes),
+        np.empty((classes, rank)),
+    )
     line, gap, slope = np.empty(classes, np.int64), np.zeros(classes), np.zeros(classes)
-    flows, squares, difference = np.empty((classes, rank)), np.empty(classes), np.empty(rank)
-    for p in pixels:
-        winner, count = compare_with_winner(mean, loadings, p, gaps, squares), 0
-        for k in range(classes):  # no factor is steeper than ‖ΔΓ‖, which rules most classes out
-            if gaps[k] ** 2 < reach**2 * squares[k]:
-                rivals[count], count = k, count + 1
-
-        near, count = count, 0
-        for a in range(near):  # keep those that some factor, as turned now, can bring to the top
-            k = rivals[a]
-            lead, steepest = np.float64(mean[p, winner]) - mean[p, k], 0.0
-            for i in range(rank):
-                difference[i] = np.float64(loadings[p, k, i]) - loadings[p, winner, i]
+    flows = np.empty((classes, rank))
+    for i, p in enumerate(rivals.pixels):
+        count = 0  # of the rivals that some factor, as turned now, can bring to the top
+        for row in range(rivals.starts[i], rivals.starts[i + 1]):
+            lead, steepest = np.float64(rivals.gaps[row]), 0.0
+            if lead**2 >= reach**2 * squared_slope(rivals, row):  # no factor is steeper than ‖ΔΓ‖
+                continue
             for j in range(rank):
-                speed = 0.0 if len(matrix) else difference[j]
-                for i in range(len(matrix)):
-                    speed += difference[i] * matrix[i, j]
+                speed = 0.0 if len(matrix) else np.float64(rivals.slopes[row, j])
+                for k in range(len(matrix)):
+                    speed += rivals.slopes[row, k] * matrix[k, j]
                 slopes[count, j], flows[count, j], steepest = speed, 0.0, max(steepest, abs(speed))
-            rivals[count], gaps[count] = k, lead
+            targets[count], gaps[count] = rivals.classes[row], lead
             count += lead < reach * steepest
         if count == 0:
             continue
@@ -97,7 +96,8 @@ def rival_flows(
                     flows[line[k], j], leader = tail, k
 
         for a in range(count):
-            where[0, rows], where[1, rows], where[2, rows], moves = p, winner, rivals[a], False
+            where[0, rows], where[1, rows], where[2, rows] = p, rivals.winners[p], targets[a]
+            moves = False
             for j in range(rank):
                 values[rows, j] = flows[a, j]
                 moves |= flows[a, j] != 0

@@ -2,6 +2,8 @@
 
 A kernel written with it reads like scalar code. LLVM maps each operation to whatever vector
 instructions the processor has. None is fused or reordered, so every processor gives the same bits.
+
+With NUMBA_DISABLE_JIT=1 such a number is a NumPy array of sixteen.
 """
 
 import operator
@@ -10,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core.typeconv import Conversion
 from numba.extending import (
     intrinsic,
@@ -28,7 +30,10 @@ from .parallel import helper
 LANES = 16
 _FLOATS, _INDICES = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
 
-_instruction: Callable[..., Any] = intrinsic  # callers leave out the first argument
+
+def _instruction(plain: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile to what the decorated function emits; without the JIT, call `plain` instead."""
+    return (lambda _: plain) if config.DISABLE_JIT else intrinsic  # type: ignore[attr-defined]
 
 
 class _Lanes(types.Type):
@@ -66,16 +71,20 @@ for _name, _emit in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fd
         _define(getattr(operator, _prefix + _name), lanes, getattr(ir.IRBuilder, _emit))
 _define(operator.gt, flags, lambda builder, a, b: builder.fcmp_ordered(">", a, b))
 _define(operator.eq, flags, lambda builder, a, b: builder.fcmp_ordered("==", a, b))
-_define(max, lanes, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
 
-@_instruction
+@_instruction(lambda condition, a, b: np.where(condition, np.float32(a), np.float32(b)))
 def where(typing: Any, condition: Any, a: Any, b: Any) -> Any:
     """`a` in the lanes where `condition` holds, and `b` in the others."""
     return lanes(flags, lanes, lanes), lambda context, builder, _, values: builder.select(*values)
 
 
-@_instruction
+@helper
+def larger(a: Any, b: Any) -> Any:
+    return where(a > b, a, b)
+
+
+@_instruction(lambda array: array)
 def as_lanes(typing: Any, array: Any) -> Any:
     """View a C-contiguous float32 array (..., LANES) as an array (...) of lanes."""
     view = types.Array(lanes, array.ndim - 1, "C", aligned=False)

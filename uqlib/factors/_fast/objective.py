@@ -7,7 +7,7 @@ leads until a later class enters on the same side. With Tₖ the normal tail bey
 
     flowₖ = max(0, Tₖ − the largest Tₗ of the later classes on that side).
 
-`benchmarks/plain_numpy.py` has the same criterion in plain NumPy, and the tests compare them.
+`factors/plain.py` has the same criterion in plain NumPy, and the tests compare them.
 """
 
 from typing import Any
@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..._checks import Array
-from .lanes import LANES, aligned_zeros, as_lanes, where, zeros
+from .lanes import LANES, aligned_zeros, as_lanes, larger, where, zeros
 from .parallel import helper, kernel
 
 GRID = 2.0**-16  # a pixel's gaps and slopes are multiples of this, in units of its largest ‖ΔΓ‖
@@ -90,9 +90,9 @@ def flow_criterion(
                 later[0, j] = later[1, j] = least
 
             for k in range(count, 0, -1):  # the flows, from the last class back
-                per_gap[0] = 1 / max(gap[row + k], GRID)
+                per_gap[0] = 1 / larger(gap[row + k], GRID)
                 for e in range(1, k):
-                    per_gap[e] = 1 / max(gap[row + k] - gap[row + e], GRID)
+                    per_gap[e] = 1 / larger(gap[row + k] - gap[row + e], GRID)
                 for j in range(rank):
                     rising = slope[at + k, j] > 0
                     side = where(rising, 1, -1)
@@ -104,13 +104,13 @@ def flow_criterion(
                         slower = speed > trial
                         speed, passed = where(slower, trial, speed), where(slower, e, passed)
                         scale = where(slower, side * per_gap[e], scale)
-                    z = 1 / max(speed, 1 / (FARTHEST + 0.5))
+                    z = 1 / larger(speed, 1 / (FARTHEST + 0.5))
                     tail, density = tail_and_density(z)
                     beyond = where(rising, later[0, j], later[1, j])
-                    flow[k, j], source[k, j] = max(tail - beyond, 0), passed
+                    flow[k, j], source[k, j] = larger(tail - beyond, 0), passed
                     rate[k, j] = where(tail > beyond, density * z * z * scale, 0)  # ∂tail/∂slope
-                    later[0, j] = where(rising, max(tail, beyond), later[0, j])
-                    later[1, j] = where(rising, later[1, j], max(tail, beyond))
+                    later[0, j] = where(rising, larger(tail, beyond), later[0, j])
+                    later[1, j] = where(rising, later[1, j], larger(tail, beyond))
             for j in range(rank):
                 flow[0, j] = (least - later[0, j]) + (least - later[1, j])
 

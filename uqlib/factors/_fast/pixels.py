@@ -1,131 +1,123 @@
-"""Numba kernels that look at each pixel's Gaussian as a whole."""
+"""Numba kernels that find each pixel's rivals, and the one that leads."""
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..._checks import Array
-from .lanes import LANES, aligned_zeros, as_lanes, where, zeros
 from .parallel import helper, kernel
 
-NEGLIGIBLE = 6.0  # a rival this many standard deviations behind wins less than once in 1e9
+if TYPE_CHECKING:
+    from ..rivals import Rivals
 
-
-@kernel
-def predict_labels(mean: Array, loadings: Array, z: Array, labels: Array) -> None:
-    """Fill `labels` (P,) with argmax(μ + Γz); ties go to the lowest class."""
-    for p in range(len(mean)):
-        best = -np.inf
-        for k in range(mean.shape[1]):
-            logit = np.float64(mean[p, k])
-            for j in range(len(z)):
-                logit += loadings[p, k, j] * z[j]
-            if logit > best:
-                best, labels[p] = logit, k
+NEGLIGIBLE = 1e-4  # a class with less of the expected softmax is held at its mean logit
 
 
 @helper
-def compare_with_winner(mean: Array, loadings: Array, p: int, gaps: Array, squares: Array) -> int:
-    """Pixel p's winner. Fills in each class's gap Δμ to it, and ‖ΔΓ‖²."""
-    winner = 0
-    for k in range(len(gaps)):
-        winner = k if mean[p, k] > mean[p, winner] else winner
-    for k in range(len(gaps)):
-        gaps[k], squares[k] = np.float64(mean[p, winner]) - mean[p, k], 0.0
-    for j in range(loadings.shape[2]):  # outermost, so that no sum waits for the one before
-        own = np.float64(loadings[p, winner, j])
-        for k in range(len(gaps)):
-            squares[k] += (loadings[p, k, j] - own) ** 2
-    return winner
+def softmax_bound(gap: float, variance: float) -> float:
+    """The logarithm of a bound on the expected softmax of a rival.
+
+    softmax(η)ₖ ≤ exp(t · (ηₖ − η_winner)) for t in [0, 1], whose mean is known; take the best t.
+    """
+    t = gap / variance if gap < variance else 1.0
+    return t * (t * variance / 2 - gap)
 
 
 @kernel
-def nearest_rivals(
-    mean: Array, loadings: Array, pixels: Array, reach: float, most: int
+def mark_rivals(
+    mean: Array, loadings: Array, diag: Array, reach: float, dropped: float
 ) -> tuple[Array, Array]:
-    """For each of n `pixels` the winner and its `most` nearest rivals, and how far each is.
+    """Each pixel's winner (P,), and which other classes to keep (P, C).
+
+    Those within `reach` standard deviations are kept, and as many more as it takes to drop no
+    more than `dropped` of the expected softmax.
+    """
+    count, classes, rank = loadings.shape
+    winners, kept = np.empty(count, np.uint16), np.zeros((count, classes), np.bool_)
+    variances, bounds = np.empty(classes), np.empty(classes)
+    for p in range(count):
+        winner = 0
+        for k in range(classes):
+            winner = k if mean[p, k] > mean[p, winner] else winner
+        for k in range(classes):
+            variances[k] = np.float64(diag[p, k]) + diag[p, winner]
+        for j in range(rank):  # outermost, so that no sum waits for the one before
+            own = np.float64(loadings[p, winner, j])
+            for k in range(classes):
+                variances[k] += (loadings[p, k, j] - own) ** 2
+        for k in range(classes):
+            gap = np.float64(mean[p, winner]) - mean[p, k]
+            near = gap * gap < reach * reach * variances[k]
+            bounds[k] = 1.0 if near else math.exp(np.float32(softmax_bound(gap, variances[k])))
+        least, lost = 2 * NEGLIGIBLE, 1.0
+        while lost > dropped:
+            least, lost = least / 2, 0.0
+            for k in range(classes):
+                kept[p, k] = bounds[k] > least
+                lost += 0.0 if kept[p, k] else bounds[k]
+        winners[p], kept[p, winner] = winner, False
+    return winners, kept
+
+
+@kernel
+def fill_rivals(rivals: "Rivals", kept: Array, mean: Array, loadings: Array, diag: Array) -> None:
+    """Write the differences to the winner of the classes that `kept` marks."""
+    for i, p in enumerate(rivals.pixels):
+        winner, row = rivals.winners[p], rivals.starts[i]
+        rivals.shared[i] = diag[p, winner]
+        for k in range(rivals.n_classes):
+            if kept[p, k]:
+                rivals.classes[row], rivals.variances[row] = k, diag[p, k]
+                rivals.gaps[row] = mean[p, winner] - mean[p, k]
+                for j in range(loadings.shape[2]):
+                    rivals.slopes[row, j] = loadings[p, k, j] - loadings[p, winner, j]
+                row += 1
+
+
+@kernel
+def leaders(rivals: "Rivals", z: Array, noise: Array) -> Array:
+    """The class that leads at each contested pixel, (n,); ties go to the lowest.
+
+    `noise` is added to the rivals' logits, (m,), unless it is empty.
+    """
+    labels = np.empty(len(rivals.pixels), np.uint16)
+    for i in range(len(labels)):
+        best, label = 0.0, rivals.winners[rivals.pixels[i]]
+        for row in range(rivals.starts[i], rivals.starts[i + 1]):
+            lead = (noise[row] if len(noise) else 0.0) - rivals.gaps[row]
+            for j in range(len(z)):
+                lead += rivals.slopes[row, j] * z[j]
+            if lead > best or (lead == best and rivals.classes[row] < label):
+                best, label = lead, rivals.classes[row]
+        labels[i] = label
+    return labels
+
+
+@helper
+def squared_slope(rivals: "Rivals", row: int) -> float:
+    """‖ΔΓ‖²."""
+    total = 0.0
+    for j in range(rivals.slopes.shape[1]):
+        total += np.float64(rivals.slopes[row, j]) ** 2
+    return total
+
+
+@kernel
+def nearest_rivals(rivals: "Rivals", places: Array, reach: float, most: int) -> tuple[Array, Array]:
+    """The rows of the `most` nearest rivals of the contested pixels at `places`, and how far each is.
 
     A rival's distance Δμ / ‖ΔΓ‖ is the least |z| that it needs under any rotation. Both results
-    are (n, 1 + most). Beyond `reach` the places are filled with the winner, at that distance.
+    are (places, most). Beyond `reach` they are filled with the row −1, at that distance.
     """
-    classes = np.empty((len(pixels), 1 + most), np.int64)
-    distances = np.empty((len(pixels), 1 + most))
-    gaps, squares = np.empty(mean.shape[1]), np.empty(mean.shape[1])
-    for n in range(len(pixels)):
-        winner = compare_with_winner(mean, loadings, pixels[n], gaps, squares)
-        for place in range(1 + most):
-            classes[n, place], distances[n, place] = winner, reach if place else 0.0
-        for k in range(len(gaps)):
-            if gaps[k] ** 2 < distances[n, most] ** 2 * squares[k]:
-                distance, place = gaps[k] / math.sqrt(squares[k]), most
-                while distances[n, place - 1] > distance:
-                    classes[n, place] = classes[n, place - 1]
+    rows, distances = np.full((len(places), most), -1), np.full((len(places), most), reach)
+    for n, i in enumerate(places):
+        for row in range(rivals.starts[i], rivals.starts[i + 1]):
+            gap, square = np.float64(rivals.gaps[row]), squared_slope(rivals, row)
+            if gap**2 < distances[n, -1] ** 2 * square:
+                distance, place = gap / math.sqrt(square), most - 1
+                while place and distances[n, place - 1] > distance:
+                    rows[n, place] = rows[n, place - 1]
                     distances[n, place], place = distances[n, place - 1], place - 1
-                classes[n, place], distances[n, place] = k, distance
-    return classes, distances
-
-
-@kernel
-def full_flows(
-    mean: Array, loadings: Array, diag: Array, pixels: Array, points: Array, flows: Array
-) -> None:
-    """Fill the zeros `flows` (P, C) at `pixels`.
-
-    `points` (C − 1, blocks, LANES) are quasi-random standard normals.
-    """
-    classes, rank = loadings.shape[1:]
-    gaps, variances, rivals = np.empty(classes), np.empty(classes), np.empty(classes, np.int64)
-    lines, root = np.empty((classes, rank)), np.zeros((classes, classes))
-    normal, blocks = as_lanes(points), points.shape[1]
-    logit, best, leader = zeros(1, blocks)[0], zeros(1, blocks)[0], zeros(1, blocks)[0]
-    tally = aligned_zeros(1, 1)
-    wins = as_lanes(tally)
-    for p in pixels:
-        winner, count, largest = compare_with_winner(mean, loadings, p, gaps, variances), 0, 0.0
-        for k in range(classes):
-            variances[k] += np.float64(diag[p, k]) + diag[p, winner]
-            near = classes == 2 or gaps[k] ** 2 < NEGLIGIBLE**2 * variances[k]
-            if k != winner and variances[k] > 0 and near:
-                rivals[count], count, largest = k, count + 1, max(largest, variances[k])
-
-        if count == 1:
-            flows[p, rivals[0]] = math.erfc(gaps[rivals[0]] / math.sqrt(2 * largest)) / 2
-        elif count > 1:
-            unit = 1 / math.sqrt(largest)  # brings logits of any scale into float32's range
-            for s in range(blocks):
-                best[s], leader[s] = 0, winner
-            for a in range(count):  # row a of the Cholesky factor of the rivals' covariance
-                rival = rivals[a]
-                for j in range(rank):
-                    lines[a, j] = np.float64(loadings[p, rival, j]) - loadings[p, winner, j]
-                variance = left = variances[rival]
-                for b in range(a):
-                    shared = np.float64(diag[p, winner])
-                    for j in range(rank):
-                        shared += lines[a, j] * lines[b, j]
-                    for c in range(b):
-                        shared -= root[a, c] * root[b, c]
-                    root[a, b] = shared / root[b, b] if root[b, b] > 0 else 0.0
-                    left -= root[a, b] ** 2
-                root[a, a] = math.sqrt(left) if left > 1e-12 * variance else 0.0
-
-                for s in range(blocks):
-                    logit[s] = -unit * gaps[rival]
-                for b in range(a + 1):
-                    factor = unit * root[a, b]
-                    for s in range(blocks):
-                        logit[s] += factor * normal[b, s]
-                tie = 1e-6 * unit * math.sqrt(variance)  # of equal logits, the lowest class wins
-                for s in range(blocks):
-                    ahead = logit[s] > best[s] + tie
-                    leader[s] = where(ahead, rival, leader[s])
-                    best[s] = where(ahead, logit[s], best[s])
-            for a in range(count):
-                rival, won = rivals[a], 0
-                for s in range(blocks):
-                    won += where(leader[s] == rival, 1, 0)
-                wins[0, 0] = won
-                for lane in range(LANES):
-                    flows[p, rival] += tally[0, 0, lane] / (blocks * LANES)
-        for a in range(count):
-            flows[p, winner] -= flows[p, rivals[a]]
+                rows[n, place], distances[n, place] = row, distance
+    return rows, distances

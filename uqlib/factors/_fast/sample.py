@@ -6,6 +6,7 @@ same on every processor. So inputs that differ in their last digits lead to the 
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from .objective import GRID, flow_criterion, tail_and_density
 from .optimise import Objective, rounded, tidied
 from .parallel import in_parallel
 from .pixels import nearest_rivals
+
+if TYPE_CHECKING:
+    from ..rivals import Rivals
 
 REACH = 4.0  # the search ignores classes that need a larger |z| under every rotation
 RIVALS = 6  # and all but this many of the nearest
@@ -79,19 +83,19 @@ def _chances(distances: Array) -> Array:
 class PixelSampler:
     """Draws pixels in proportion to how much they can add to q, with weights that undo the bias."""
 
-    def __init__(self, mean: Array, loadings: Array, pixels: Array) -> None:
-        self.mean, self.loadings = mean, loadings
-        self.most = min(RIVALS, mean.shape[1] - 1)
+    def __init__(self, rivals: "Rivals") -> None:
+        self.rivals, self.most = rivals, min(RIVALS, rivals.n_classes - 1)
 
         def weigh(part: slice) -> tuple[Array, Array]:
-            distances = nearest_rivals(mean, loadings, pixels[part], REACH, 2)[1][:, 1:]
+            places = np.arange(part.start, part.stop)
+            distances = nearest_rivals(rivals, places, REACH, 2)[1]
             contested = distances[:, 0] < REACH
             # Once rotated, q comes mostly from near-ties, which even minor factors can flip.
             squares = np.square(2 * _chances(distances[contested]))
             importance = squares * (squares * squares * squares + 0.05)
-            return pixels[part][contested], importance.sum(axis=1)
+            return places[contested], importance.sum(axis=1)
 
-        parts = in_parallel(weigh, chunks(len(pixels), 8192))
+        parts = in_parallel(weigh, chunks(len(rivals.pixels), 8192))
         self.contested, self.importance = map(np.concatenate, zip(*parts, strict=True))
 
     def draw(self, size: int, rng: np.random.Generator) -> ContestedPixels:
@@ -104,8 +108,8 @@ class PixelSampler:
         return self._pack(pixels, rounded(1 / inclusion))
 
     def _pack(self, pixels: Array, weights: Array) -> ContestedPixels:
-        classes, distances = nearest_rivals(self.mean, self.loadings, pixels, REACH, self.most)
-        counts = (distances[:, 1:] < REACH).sum(axis=1)
+        nearest = nearest_rivals(self.rivals, pixels, REACH, self.most)[0]
+        counts = (nearest >= 0).sum(axis=1)
         order = np.argsort(counts, kind="stable")
         spare = -len(order) % LANES  # the first block is filled up with pixels of no weight
         weights = np.r_[np.zeros(spare), weights[order]].astype(np.float32).reshape(-1, LANES)
@@ -113,14 +117,10 @@ class PixelSampler:
         counts = counts[order[:, -1]]
 
         def pack_blocks(count: int) -> tuple[Array, Array]:
-            chosen = order[counts == count]
-            pixel, winner = pixels[chosen][..., None], classes[chosen, :1]
-            rivals = np.sort(
-                classes[chosen, 1 : 1 + count]
-            )  # of equal gaps, the lowest class first
-            gaps = self.mean[pixel, winner].astype(float) - self.mean[pixel, rivals]
-            rivals = np.take_along_axis(rivals, np.argsort(gaps, kind="stable"), -1)
-            lines = self.loadings[pixel, rivals].astype(float) - self.loadings[pixel, winner]
+            rows = np.sort(nearest[order[counts == count], :count])  # the lowest class wins a tie
+            gaps = self.rivals.gaps[rows].astype(float) * (rows >= 0)
+            rows = np.take_along_axis(rows, np.argsort(gaps, kind="stable"), -1)
+            lines = self.rivals.slopes[rows].astype(float) * (rows >= 0)[..., None]
             unit = GRID * np.sqrt(np.einsum("...j,...j", lines, lines).max(axis=-1, keepdims=True))
             return _as_rows(np.sort(gaps) / unit), _as_rows(lines / unit[..., None])
 

@@ -1,169 +1,198 @@
 """Fit a factor model to sampled logits or probabilities by principal components."""
 
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._checks import Array, as_finite, check_count, choose, warn
+from ..._checks import Array, as_finite, check_count
 from ..._chunks import chunks
-from ..._progress import progress_bar
-from .._inputs import check_classes_last
-from .sample_files import is_files, read_samples
+from ..._progress import shown
+from ...io import Members
+from ..rivals import DROPPED, Rivals
+from .arrays import DenseArrays, check_classes_last
 
-if TYPE_CHECKING:
-    from ..model import FactorModel
-
-FLOOR = 1e-8  # added to a probability before its logarithm
 SLACK = 0.02  # in a sum of probabilities that were saved in 8 or 16 bits
 BLOCK = 2**18  # values that are handled at a time
+LEAST = 1e-4  # no class with more of the mean probability is dropped
 
 
-def from_samples(
-    cls: "type[FactorModel]",
-    logits: Any,
-    *,
-    output: str = "logits",
-    rank: int | None = None,
-    class_axis: int | None = None,
-    key: str | None = None,
-    progress: bool = True,
-    **details: Any,
-) -> "FactorModel":
-    """Fit to N draws (N, *S, C); pass `class_axis=1` for torch's (N, C, *S).
+class Fit(NamedTuple):
+    parameters: DenseArrays | Rivals
+    explained_variance: float
 
-    The loadings are the first `rank` principal components (10, or N − 1 if fewer), and the
-    diagonal takes what is left, so each logit keeps its sample variance.
-    `explained_variance` is the share of the total that the factors carry.
 
-    With `output="probabilities"` the draws are softmax outputs pₙ, as an ensemble's are, and
-    `predict()` is the argmax of their mean p̄. A logarithm would let one very sure member outvote
-    the rest, so draw n deviates by its tangent at p̄, (pₙ − p̄) / p̄, and counts with the weight √p̄
-    in the components. The mean is log p̄, with its gaps widened to keep `probabilities()`
-    near p̄. The class axis is the one that sums to 1, and a single channel is the foreground's.
-
-    The draws may be files: a list, or a folder (its .npz files, if it has any). `key` picks one
-    of several arrays in each. nnU-Net's .npz files are turned to the axis order of their NIfTI.
-    """
-    is_softmax = choose(output, ("logits", "probabilities"), "output") == "probabilities"
-    logits = list(logits) if isinstance(logits, Iterator) else logits
-    if is_files(logits):
-        logits, class_axis = read_samples(logits, class_axis, key, details)
-    draws = _classes_last(as_finite(logits, "logits"), class_axis, is_softmax)
-    n, *shape = draws.shape
+def choose_rank(rank: int | None, n: int) -> int:
+    if n < 2:
+        raise ValueError(f"logits must have shape (N, *S, C) or be N files, with N ≥ 2, got {n}")
     rank = min(10, n - 1) if rank is None else check_count(rank, "rank")
     if rank >= n:
         raise ValueError(f"rank must be at most {n - 1}, one less than the {n} draws, got {rank}")
-
-    rows, centre = draws.reshape(n, -1, shape[-1]), _tangent if is_softmax else _plain
-    mean, loadings, diag, explained = _fit(rows, centre, rank, _dtype(draws, is_softmax), progress)
-    if is_softmax:
-        _stretch(mean, loadings, diag)
-    arrays = mean.reshape(shape), loadings.reshape(*shape, rank), diag.reshape(shape)
-    model = cls(*arrays, class_axis=-1, **details)
-    model.explained_variance = explained
-    return model
+    return rank
 
 
-# Each gives, for a block (N, P, C) in float64, its centre, the deviations and their weights.
-def _plain(logits: Array) -> tuple[Array, Array, Any]:
-    mean = logits.mean(axis=0)
-    return mean, logits - mean, 1.0
-
-
-def _tangent(p: Array) -> tuple[Array, Array, Any]:
-    p[..., 0] += ~p.any(axis=-1)  # nnU-Net can leave zeros outside its crop: background
-    mean = p.mean(axis=0)
-    return np.log(mean + FLOOR), (p - mean) / (mean + FLOOR), np.sqrt(mean)
-
-
-def _fit(
-    rows: Array, centre: Callable[[Array], Any], rank: int, dtype: Any, progress: bool
-) -> tuple[Array, Array, Array, float]:
-    """Mean, loadings, diagonal and explained variance of `rows` (N, P, C), block by block."""
-    n, pixels, classes = rows.shape
-    parts = chunks(pixels, max(BLOCK // (n * classes), 256))
-    mean, diag = np.empty((2, pixels, classes), dtype)
-    loadings = np.empty((pixels, classes, rank), dtype)
-
-    def weighted(part: slice) -> Array:
-        _, deviations, weights = centre(rows[:, part].astype(float))
-        return (deviations * weights).reshape(n, -1)
-
-    with progress_bar(2 * len(parts), "fitting the factors", progress) as advance:
-        if n > pixels * classes >= rank:  # few logits: the draws' Gram matrix would be the larger
-            mixing, sizes, _ = np.linalg.svd(weighted(slice(None)), full_matrices=False)
-            variances = sizes**2
-        else:
-            gram = np.zeros((n, n))
-            for block in map(weighted, parts):
-                gram += block @ block.T
-                advance()
-            variances, mixing = (array[..., ::-1] for array in np.linalg.eigh(gram))
-        for part in parts:
-            mean[part], deviations, _ = centre(rows[:, part].astype(float))
-            deviations = deviations.reshape(n, -1).T / np.sqrt(n - 1)
-            shared = deviations @ mixing[:, :rank]
-            loadings[part] = shared.reshape(-1, classes, rank)
-            rest = (deviations**2).sum(axis=1) - (shared**2).sum(axis=1)
-            diag[part] = rest.clip(0).reshape(-1, classes)
-            advance()
-    explained = variances[:rank].sum() / variances.sum() if variances.any() else 1.0
-    return mean, loadings, diag, min(float(explained), 1.0)
-
-
-def _stretch(mean: Array, loadings: Array, diag: Array) -> None:
-    """Undo, in place, how noise flattens a softmax: E σ(m + sε) ≈ σ(m / √(1 + πs²/8)).
-
-    Here m is a class's gap to the leading one, and s its spread (MacKay 1992). No argmax changes.
-    """
-    for part in chunks(len(mean), BLOCK // mean.shape[1] + 1):
-        leader = np.arange(part.start, part.stop), mean[part].argmax(axis=1)
-        variance = ((loadings[part] - loadings[leader][:, None]) ** 2).sum(axis=2)
-        variance += diag[part] + diag[leader][:, None]
-        mean[part] += (mean[part] - mean[leader][:, None]) * (np.sqrt(1 + np.pi * variance / 8) - 1)
-
-
-def _probability_axis(draws: Array, axes: tuple[int, ...]) -> int | None:
-    """That of `axes` which holds a softmax, or else a lone sigmoid; None for other values."""
-    if draws.min() < 0 or draws.max() > 1 + SLACK:
-        return None
-    lone = next((axis for axis in axes if draws.shape[axis] == 1), None)
-    for axis in (axis for axis in axes if draws.shape[axis] > 1):
-        sums = (draw.sum(axis=axis, dtype=np.float32) for draw in draws[:, None])
-        # Some programs leave zeros outside a crop; but an empty foreground is all zeros too.
-        if all(((abs(s - 1) < SLACK) | ((s == 0) & (lone is None))).all() for s in sums):
-            return axis
-    return lone
-
-
-def _classes_last(draws: Array, class_axis: int | None, is_softmax: bool) -> Array:
-    if not 3 <= draws.ndim <= 5 or len(draws) < 2 or not draws.size:
+def fit_logits(members: Members, rank: int, check_axes: bool, progress: bool) -> Fit:
+    """The draws' mean, their first principal components, and what variance is left."""
+    if check_axes:
+        check_classes_last((*members.grid.shape, members.classes), "logits", (members.count,))
+    draws = as_finite(members.array(progress), "logits")
+    low, high = float(draws.min()), float(draws.max())
+    if 0 <= low < high <= 1 + SLACK:
         raise ValueError(
-            f"logits must have shape (N, *S, C) or be N files, with N ≥ 2, got {draws.shape}"
+            "these logits all lie between 0 and 1, as a softmax or a sigmoid does; pass "
+            "output='probabilities', or the network's outputs from before that step"
         )
-    if class_axis in (0, -draws.ndim):
-        raise ValueError("class_axis cannot be 0, as the first axis of logits counts the draws")
-    found = _probability_axis(draws, (-1, 1) if class_axis is None else (class_axis,))
-    if not is_softmax:
-        if found is not None and np.ptp(draws):
-            warn("logits look like probabilities; if they are, pass output='probabilities'")
-        if class_axis is None:
-            check_classes_last(draws.shape[1:], "logits", draws.shape[:1])
-        return np.moveaxis(draws, class_axis or -1, -1)
-    if found is None:
-        raise ValueError(
-            f"probabilities must lie in [0, 1] and sum to 1 over the classes, got shape "
-            f"{draws.shape} with values from {draws.min():g} to {draws.max():g}. Give a lone "
-            "foreground probability a class axis of 1, and fit overlapping regions one by one"
-        )
-    draws = np.moveaxis(draws, found, -1)
-    return draws if draws.shape[-1] > 1 else np.concatenate([1.0 - draws, draws], axis=-1).clip(0)
-
-
-def _dtype(draws: Array, is_softmax: bool) -> Any:
-    """float32 if that is enough, also for the variances, which square the logits' scale."""
-    scale = 1.0 if is_softmax else max(-float(draws.min()), float(draws.max())) or 1.0
+    scale = max(-low, high) or 1.0
     if not 1e-140 < scale < 1e140:
         raise ValueError(f"logits of size {scale:g} have variances beyond float64; rescale them")
-    return np.result_type(np.float32, draws) if 1e-12 < scale < 1e12 else np.float64
+    # Variances square the logits' scale.
+    dtype = np.result_type(np.float32, draws) if 1e-12 < scale < 1e12 else np.float64
+
+    n, *shape = draws.shape
+    rows = draws.reshape(n, -1)
+    parts = chunks(rows.shape[1], max(BLOCK // n, 256))
+    mean, diag = np.empty((2, rows.shape[1]), dtype)
+    loadings = np.empty((rows.shape[1], rank), dtype)
+
+    def deviations(part: slice) -> Array:
+        mean[part] = centre = rows[:, part].mean(axis=0, dtype=float)
+        return rows[:, part] - centre
+
+    blocks = map(deviations, shown(parts, "finding the factors", progress))
+    mixing, explained = _components(blocks, rows.shape, rank)
+    for part in shown(parts, "fitting the factors", progress):
+        loadings[part], diag[part] = _split(deviations(part), mixing)
+    arrays = mean.reshape(shape), loadings.reshape(*shape, rank), diag.reshape(shape)
+    return Fit(DenseArrays(*arrays, class_axis=-1), explained)
+
+
+def _components(blocks: Iterable[Array], shape: tuple[int, ...], rank: int) -> tuple[Array, float]:
+    """How the principal components mix the draws, (N, rank), and their share of the variance.
+
+    `blocks` are columns of the draws' deviations, which have `shape` in all.
+    """
+    n, size = shape
+    if n > size >= rank > 0:  # few logits: the draws' Gram matrix would be the larger
+        mixing, sizes, _ = np.linalg.svd(np.hstack(list(blocks)), full_matrices=False)
+        variances = sizes**2
+    else:
+        gram = sum((block @ block.T for block in blocks), np.zeros((n, n)))
+        variances, mixing = (array[..., ::-1] for array in np.linalg.eigh(gram))
+    explained = variances[:rank].sum() / variances.sum() if variances.any() else 1.0
+    signs = np.where(mixing[0, :rank] < 0, -1, 1)  # LAPACK's own vary by machine
+    return mixing[:, :rank] * signs, min(float(explained), 1.0)
+
+
+def _split(deviations: Array, mixing: Array) -> tuple[Array, Array]:
+    """The loadings (k, rank) of k logits with `deviations` (N, k), and the variance left, (k,)."""
+    n, rank = mixing.shape
+    deviations = deviations.T / np.sqrt(max(n - 1, 1))
+    loadings = deviations @ mixing
+    total, shared = (np.einsum("kj,kj->k", rows, rows) for rows in (deviations, loadings))
+    return loadings, np.where(total - shared > 1e-12 * total, total - shared, 0)
+
+
+def fit_probabilities(members: Members, rank: int, progress: bool) -> Fit:
+    """The rivals of softmax outputs pₙ, whose mean is p̄.
+
+    A logarithm would let one very sure member outvote the rest, so draw n deviates by its tangent
+    at p̄, (pₙ − p̄) / p̄, and counts with the weight √p̄ in the components. The mean is log p̄. Noise
+    flattens a softmax, E σ(m + sε) ≈ σ(m / √(1 + πs²/8)) (MacKay 1992), so each gap m is widened
+    by that root, which keeps `probabilities()` near p̄ and changes no argmax.
+    """
+    winners, pixels, classes, values = _in_doubt(members, progress)
+    firsts = np.flatnonzero(np.diff(pixels, prepend=-1))
+    bounds, counts = np.r_[firsts, len(pixels)], np.zeros_like(winners)
+    counts[pixels[firsts]] = np.diff(bounds) - 1
+    rivals = Rivals.empty(winners, counts, (max(members.classes, 2), rank), np.float32)
+    parts = chunks(len(firsts), BLOCK // (4 * members.count) + 1)
+
+    def centred(part: slice) -> tuple[slice, Array, Array]:
+        entries = slice(bounds[part.start], bounds[part.stop])
+        mean = values[:, entries].mean(axis=0, dtype=float)
+        return entries, mean, values[:, entries] - mean
+
+    weighted = (deviations / np.sqrt(mean) for _, mean, deviations in map(centred, parts))
+    mixing, explained = _components(weighted, values.shape, rank)
+    done = 0
+    for part in shown(parts if len(pixels) else [], "fitting the factors", progress):
+        entries, mean, deviations = centred(part)
+        starts = firsts[part] - entries.start
+        if (np.abs(np.add.reduceat(values[:, entries], starts, axis=1) - 1) > SLACK).any():
+            raise _not_probabilities(members, "at some pixels they do not")
+        loadings, diag = _split(deviations / mean, mixing)
+        sizes, index = np.diff(starts, append=len(mean)), np.arange(len(mean))
+        is_top = mean == np.maximum.reduceat(mean, starts).repeat(sizes)
+        tops = np.minimum.reduceat(np.where(is_top, index, len(mean)), starts)  # the lowest class
+        winners[pixels[firsts[part]]] = classes[entries][tops]
+
+        rows = np.delete(index, tops)
+        top = tops.repeat(sizes - 1)
+        slopes = loadings.take(rows, axis=0) - loadings.take(top, axis=0)
+        variance = np.einsum("kj,kj->k", slopes, slopes) + diag[rows] + diag[top]
+        out = rivals.span(slice(done, done := done + np.count_nonzero(sizes > 1)))
+        out.gaps[:] = np.log(mean[top] / mean[rows]) * np.sqrt(1 + np.pi * variance / 8)
+        out.classes[:], out.slopes[:] = classes[entries][rows], slopes
+        out.variances[:], out.shared[:] = diag[rows], diag[tops[sizes > 1]]
+    return Fit(rivals, explained)
+
+
+def _in_doubt(members: Members, progress: bool) -> tuple[Array, Array, Array, Array]:
+    """Read the members once, and keep the entries whose mean probability is not negligible.
+
+    Gives the class of each pixel that is sure, (P,), and for all other pixels their entries'
+    flat indices and classes (k,), ascending, and values (N, k).
+    """
+    size = max(members.classes, 2)
+    floor = min(LEAST, DROPPED / (size - 1))
+    winners, n_sure = np.full(members.pixels, size, np.uint16), 0  # `size` until it is known
+    keys, values = [], []
+    for some, part, block in members.blocks(progress):
+        if not 0 <= block.min() <= block.max() <= 1 + SLACK:
+            raise _not_probabilities(members, f"they reach {block.min():g} and {block.max():g}")
+        block = block.astype(np.float32, copy=False)
+        if members.classes == 1:
+            block = np.concatenate([1 - block, block], axis=1).clip(0)
+        for label, plane in enumerate(block.swapaxes(0, 1), some.start):
+            total = plane.sum(axis=0)
+            kept = np.flatnonzero(total > members.count * floor)
+            is_sure = total[kept] > members.count * (1 - floor)
+            winners[part][kept[is_sure]] = label
+            n_sure += np.count_nonzero(is_sure)
+            keys.append((part.start + kept[~is_sure]) * size + label)
+            values.append(plane[:, kept[~is_sure]])
+
+    has_entries = np.zeros(members.pixels, bool)
+    for key in keys:
+        has_entries[key // size] = True
+    if n_sure != np.count_nonzero(winners < size) or not (n_sure or has_entries.any()):
+        raise _not_probabilities(members, "some pixels have two sure classes, or all have none")
+    rounded_up = np.flatnonzero(has_entries & (winners < size))  # 16 bits turn 0.9998 into 1
+    keys.append(rounded_up * size + winners[rounded_up])
+    values.append(np.ones((members.count, len(rounded_up)), np.float32))
+    winners[winners == size] = 0  # nnU-Net leaves zeros outside its crop: background
+
+    pixels, classes = np.divmod(np.concatenate(keys), size)
+    pixels = _on_grid(members, has_entries)[pixels]
+    order = np.argsort(pixels * np.int64(size) + classes)
+    table = np.concatenate(values, axis=1)
+    del keys, values
+    for row in table:
+        row[:] = row[order]
+    return members.turned(winners).flatten(), pixels[order], classes[order].astype("u2"), table
+
+
+def _on_grid(members: Members, wanted: Array) -> Array:
+    """For the `wanted` pixels of the stored order, (P,), their flat indices on the grid."""
+    numbers = np.arange(members.pixels, dtype=np.min_scalar_type(-members.pixels - 1))
+    places = np.flatnonzero(placed := members.turned(wanted))
+    numbers[members.turned(numbers)[placed]] = places
+    return numbers
+
+
+def _not_probabilities(members: Members, fault: str) -> ValueError:
+    return ValueError(
+        f"probabilities must lie in [0, 1] and sum to 1 over the classes in every draw, but {fault}"
+        f" (read as {members.classes} classes). Give a lone foreground probability a class axis "
+        "of 1, fit overlapping regions one by one, and give pixels without data (NaN) a class"
+    )

@@ -1,0 +1,217 @@
+"""Only what is in doubt: each pixel's winner, and for contested pixels its rivals.
+
+Adding one number to all of a pixel's logits changes neither their argmax nor their softmax. So a
+pixel is described by how its other classes differ from the winner, and most can be dropped:
+
+- a class that is `REACH` standard deviations behind wins less than once in 10⁹ samples, and
+- the dropped classes of a pixel together hold at most `DROPPED` of its expected softmax.
+"""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .._checks import Array, as_finite
+from .._chunks import chunks
+from ._fast.parallel import in_parallel
+from ._fast.pixels import leaders
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+REACH = 6.0
+DROPPED = 5e-4
+FLOOR = 1e-8  # the odds against the winner at which a dropped class comes back
+_VALUES = ("shared", "classes", "gaps", "slopes", "variances")
+
+
+class Rivals(NamedTuple):
+    """P pixels, n of them contested, with m rivals in all. Treat the arrays as read-only.
+
+    Contested pixel i owns the rows `starts[i]:starts[i + 1]`, by ascending class. A row's logit
+    leads the winner's by slopes · z − gap + √variance ε − √shared ε′.
+    """
+
+    n_classes: int
+    winners: Array  # (P,) argmax μ
+    pixels: Array  # (n,) flat indices, ascending
+    shared: Array  # (n,) the winner's Ψ
+    starts: Array  # (n + 1,)
+    classes: Array  # (m,)
+    gaps: Array  # (m,) Δμ = μ_winner − μ_rival
+    slopes: Array  # (m, R) ΔΓ = Γ_rival − Γ_winner
+    variances: Array  # (m,) the rival's Ψ
+
+    @classmethod
+    def empty(cls, winners: Array, counts: Array, sizes: tuple[int, ...], dtype: Any) -> "Rivals":
+        """Room for `counts` (P,) rivals at each pixel; `sizes` is (C, R)."""
+        pixels = np.flatnonzero(counts)
+        starts = np.r_[0, counts[pixels].cumsum(dtype=np.int64)]
+        rows, (classes, rank) = starts[-1], sizes
+        return cls(
+            classes,
+            winners,
+            pixels,
+            shared=np.zeros(len(pixels), dtype),
+            starts=starts,
+            classes=np.zeros(rows, np.uint16),
+            gaps=np.zeros(rows, dtype),
+            slopes=np.zeros((rows, rank), dtype),
+            variances=np.zeros(rows, dtype),
+        )
+
+    def to_arrays(self) -> dict[str, Array]:
+        """What a file holds. Counts of rivals compress far better than `pixels` and `starts`."""
+        counts = np.zeros_like(self.winners)
+        counts[self.pixels] = np.diff(self.starts)
+        return {"counts": counts} | {name: getattr(self, name) for name in ("winners", *_VALUES)}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Array], size: int, classes: int) -> "Rivals":
+        """The inverse of `to_arrays`. Kernels trust their indices, so all are checked here."""
+        winners, counts = (arrays[name].astype(np.uint16) for name in ("winners", "counts"))
+        rows, rank = arrays["slopes"].shape
+        fits = winners.shape == counts.shape == (size,) and counts.sum() == rows
+        if fits:
+            rivals = cls.empty(winners, counts, (classes, rank), np.float32)
+            for name in _VALUES:
+                getattr(rivals, name)[:] = as_finite(arrays[name], name)
+        if not fits or max(winners.max(), counts.max(), rivals.classes.max(initial=0)) >= classes:
+            raise ValueError("its rivals do not fit its shape and classes")
+        return rivals
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self[1:])
+
+    @property
+    def owners(self) -> Array:
+        """The flat index of each row's pixel, (m,)."""
+        return self.by_row(self.pixels)
+
+    def by_row(self, values: Array) -> Array:
+        """From a value for each contested pixel, (n,), to one for each row, (m,)."""
+        return np.repeat(values, np.diff(self.starts))
+
+    def span(self, part: slice) -> "Rivals":
+        """A run of the contested pixels, without a copy. They keep their flat indices."""
+        starts = self.starts[part.start : part.stop + 1]
+        return self._with(part, starts - starts[0], slice(starts[0], starts[-1]))
+
+    def spans(self, size: int = 4096) -> list["Rivals"]:
+        return [self.span(part) for part in chunks(len(self.pixels), size)]
+
+    def take(self, pixels: Array) -> "Rivals":
+        """Those of the flat indices `pixels`, which are renumbered from 0 in their given order."""
+        places = np.searchsorted(self.pixels, pixels)
+        found = np.flatnonzero(places < len(self.pixels))
+        found = found[self.pixels[places[found]] == pixels[found]]
+        places = places[found]
+        counts = self.starts[places + 1] - self.starts[places]
+        starts = np.r_[0, counts.cumsum()]
+        rows = np.arange(starts[-1]) + np.repeat(self.starts[places] - starts[:-1], counts)
+        return self._with(places, starts, rows)._replace(winners=self.winners[pixels], pixels=found)
+
+    def near(self, radius: float, *, diagonal: bool = False) -> "Rivals":
+        """Only the rivals that can win for some ‖z‖ < `radius`; `diagonal` counts ε into z."""
+
+        def can_win(part: Rivals) -> Array:
+            variances = np.einsum("ij,ij->i", part.slopes, part.slopes, dtype=float)
+            if diagonal:
+                variances += part.variances + part.by_row(part.shared)
+            return part.gaps < radius * np.sqrt(variances)
+
+        rows = np.flatnonzero(np.concatenate(in_parallel(can_win, self.spans(2**15))))
+        starts = np.searchsorted(rows, self.starts)
+        places = np.flatnonzero(np.diff(starts))
+        return self._with(places, np.r_[starts[places], len(rows)], rows)
+
+    def _with(self, places: Any, starts: Array, rows: Any) -> "Rivals":
+        by_pixel = self.pixels[places], self.shared[places], starts
+        by_row = self.classes[rows], self.gaps[rows], self.slopes[rows], self.variances[rows]
+        return Rivals(self.n_classes, self.winners, *by_pixel, *by_row)
+
+    def labels(self, z: Array) -> Array:
+        """argmax(μ + Γz) among the classes that were kept, (P,). Ties: the lowest class."""
+        labels = self.winners.copy()
+
+        def fill(part: Rivals) -> None:
+            labels[part.pixels] = leaders(part, np.array(z, float), np.empty(0))
+
+        if np.any(z):
+            in_parallel(fill, self.spans(2**15))
+        return labels
+
+    def means(self, pixels: Array) -> Array:
+        """μ, (k, C), at k flat indices: 0 for the winner, and log `FLOOR` for dropped classes."""
+        return self.take(pixels)._means()
+
+    def shifts(self, pixels: Array, z: Array) -> Array:
+        """Γz, (k, C), at k flat indices."""
+        part, shifts = self.take(pixels), np.zeros((len(pixels), self.n_classes))
+        shifts[part.owners, part.classes] = part.slopes @ z
+        return shifts
+
+    def rows(self, pixels: Array) -> tuple[Array, Array, Array]:
+        """`means`, Γ (k, C, R) and Ψ (k, C). The winner and dropped classes have no loadings."""
+        part = self.take(pixels)
+        mean, rivals = part._means(), (part.owners, part.classes)
+        loadings = np.zeros((*mean.shape, self.slopes.shape[1]), mean.dtype)
+        diag = np.zeros_like(mean)
+        loadings[rivals], diag[rivals] = part.slopes, part.variances
+        diag[part.pixels, part.winners[part.pixels]] = part.shared
+        return mean, loadings, diag
+
+    def _means(self) -> Array:
+        mean = np.full((len(self.winners), self.n_classes), np.log(FLOOR), self.gaps.dtype)
+        mean[np.arange(len(mean)), self.winners] = 0
+        mean[self.owners, self.classes] = -self.gaps
+        return mean
+
+
+@dataclass(frozen=True, eq=False)
+class SparseProbabilities:
+    """The expected softmax of the contested `pixels`. Every other pixel is sure of its winner."""
+
+    shape: tuple[int, ...]  # S
+    winners: Array = field(repr=False)  # (P,)
+    pixels: Array = field(repr=False)  # (n,) flat indices, ascending
+    table: "csr_array" = field(repr=False)  # (n, C); a row sums to 1, and starts with the winner
+
+    @property
+    def n_classes(self) -> int:
+        return int(self.table.shape[1])
+
+    def at(self, pixels: Array) -> Array:
+        """The probabilities (k, C) at k flat indices."""
+        pixels = np.asarray(pixels)
+        result = (self.winners[pixels, None] == np.arange(self.n_classes)).astype(float)
+        places = np.searchsorted(self.pixels, pixels)
+        found = np.searchsorted(self.pixels, pixels, "right") > places
+        result[found] = self.table[places[found]].toarray()
+        return result
+
+    def fill(self, out: Array, part: slice, mean: Array) -> None:
+        """Write a run of pixels to `out` (k, C), with the dropped classes held at their `mean`."""
+        first, last = np.searchsorted(self.pixels, (part.start, part.stop))
+        starts, places = self.table.indptr[first : last + 1], self.pixels[first:last] - part.start
+        entries = slice(starts[0], starts[-1])
+        tops = mean[np.arange(len(mean)), self.winners[part], None]
+        np.exp(np.subtract(mean, tops, out, dtype=float), out)
+        out[places] *= self.table.data[starts[:-1], None]
+        out[places.repeat(np.diff(starts)), self.table.indices[entries]] = self.table.data[entries]
+        out /= np.einsum("pk->p", out)[:, None]
+
+    def totals(self) -> Array:
+        """Each class's probabilities summed over all pixels, (C,): its expected area."""
+        sure = count_labels(self.winners, self.n_classes)
+        sure -= count_labels(self.winners[self.pixels], self.n_classes)
+        return sure + np.bincount(self.table.indices, self.table.data, self.n_classes)
+
+
+def count_labels(labels: Array, classes: int) -> Array:
+    """How often each class occurs, (C,). In pieces, as `bincount` copies its input to 64 bits."""
+    flat = labels.reshape(-1)
+    counts = [np.bincount(flat[part], minlength=classes) for part in chunks(len(flat), 2**18)]
+    return np.sum(counts, axis=0)
