@@ -11,7 +11,7 @@ from .._fast.parallel import in_parallel
 from .._fast.pixels import fill_rivals, mark_rivals
 from ..rivals import DROPPED, REACH, Rivals
 
-LEAST_SIDE = 16  # a shorter last axis always counts classes
+LEAST_SIDE, LEAST_LINE = 16, 21  # a shorter last axis always counts classes
 MOST_CLASSES = 2**16
 
 
@@ -19,10 +19,11 @@ def check_classes_last(shape: tuple[int, ...], name: str, draws: tuple[int, ...]
     """Ask for `class_axis` where `shape`, meant as (*S, C), reads as well as (C, *S) or as S.
 
     That is where the last axis is long enough for a side, and either equals the one before it or
-    the first axis is at most half of every other.
+    the first axis is at most half of every other. A line must have more pixels than classes.
     """
     first, last = shape[0], shape[-1]
-    if last >= LEAST_SIDE and (last == shape[-2] or 2 * first <= min(shape[1:])):
+    is_side = last >= LEAST_SIDE and (last == shape[-2] or 2 * first <= min(shape[1:]))
+    if is_side if len(shape) > 2 else last >= max(first, LEAST_LINE):
         batch = "Drop the first axis if it is a batch of one. " * (first == 1 and len(shape) > 2)
         raise ValueError(
             f"{name} has shape {draws + shape}, which looks channel-first or without a class axis, "
