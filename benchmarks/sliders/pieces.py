@@ -14,7 +14,7 @@ import uqlib as uq
 from benchmarks.common import print_table
 from benchmarks.data import networks as paper_data
 from uqlib.factors import sparse_flows, summarise_factors
-from uqlib.factors.summaries import label_pieces
+from uqlib.factors.scores import label_pieces
 
 VALUES = np.linspace(-3, 3, 13)  # where the simulated user can put a slider
 MOVES, PARTS, SIDE = 5, 3, 40

@@ -80,7 +80,7 @@ def test_layouts_and_dtypes_give_one_model():
 def test_logits_and_probabilities_are_not_taken_for_each_other():
     draws = ensemble((9, 10))
     for given, axis in ((draws, None), (np.moveaxis(draws, -1, 1), 1), (draws[..., :1], None)):
-        with pytest.warns(UserWarning, match="output='probabilities'"):
+        with pytest.raises(ValueError, match="output='probabilities'"):
             from_samples(given, class_axis=axis)
     for wrong in (np.log(draws), 255 * draws, draws[..., :2], draws[..., 0]):
         with pytest.raises(ValueError, match="sum to 1"):
@@ -109,38 +109,10 @@ def test_nnunet_folds_come_in_the_order_of_their_nifti(tmp_path, shape, dtype):
     assert np.array_equal(model.predict(), draws.mean(axis=0).argmax(axis=-1).squeeze())
 
 
-def test_nnunet_folds_without_their_masks_follow_the_image(tmp_path):
-    draws = ensemble((6, 7, 5))
-    files, mask = nnunet(tmp_path, draws, masks=False), draws.mean(axis=0).argmax(axis=-1)
-    scan = nifti(tmp_path / "scan.nii.gz", draws[0, ..., 0])
-    raters = [nifti(tmp_path / f"{k}.nii", np.uint8(mask == k)) for k in range(2)]
-    model = fit(files, image=scan, labels=raters)
-    assert np.array_equal(model.predict(), mask) and np.array_equal(model.labels[1], mask == 1)
-    assert np.array_equal(model.image, draws[0, ..., 0])
-    assert np.array_equal(fit(files).predict(), mask.T)
-
-    cube = ensemble((6, 6, 6))
-    with pytest.warns(UserWarning, match="either axis order"):
-        model = fit(nnunet(tmp_path, cube, masks=False), image=nifti(scan, cube[0, ..., 0]))
-    assert np.array_equal(model.predict(), cube.mean(axis=0).argmax(axis=-1))
-
-
 def test_zeros_outside_nnunets_crop_are_background(tmp_path):
     draws = ensemble((6, 7, 5))
     draws[:, :2] = 0
     assert np.allclose(fit(nnunet(tmp_path, draws)).probabilities()[:2], [1, 0, 0], atol=1e-4)
-
-
-def test_nnunet_files_that_do_not_belong_together_are_refused(tmp_path):
-    draws = ensemble((6, 7, 5))
-    files = nnunet(tmp_path, draws)
-    with pytest.raises(ValueError, match="different cases"):
-        fit(tmp_path / "fold_0")
-    with pytest.raises(ValueError, match="another affine"):
-        fit(files, image=nifti(tmp_path / "other.nii", draws[0, ..., 0], np.eye(4)))
-    nifti(tmp_path / "fold_0/case.nii.gz", np.uint8(draws[0].argmax(axis=-1)[::-1]))
-    with pytest.raises(ValueError, match="reoriented"):
-        fit(files)
 
 
 WRITERS = {

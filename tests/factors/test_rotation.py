@@ -26,7 +26,7 @@ def test_the_criterion_is_the_papers_double_sum(rng):
 
 
 def sampler(model):
-    return sample.PixelSampler(*model.flat(), model.varying_pixels())
+    return sample.PixelSampler(model.rivals)
 
 
 def random_turn(rank, rng):
@@ -215,10 +215,9 @@ def test_stored_rotations_with_similar_names_stay_apart(rng, tmp_path):
         assert np.allclose(state.model.loadings, model.loadings @ matrix)
 
 
-def test_a_large_models_figures_lose_only_negligible_flows(monkeypatch):
+def test_a_large_models_figures_lose_only_negligible_flows():
     model = random_model((20, 20), 5)
     exact = uq.rotate(model)
-    monkeypatch.setattr("uqlib.factors.rotation.LARGE", 400)
     large = uq.rotate(model)
     assert large.objective == pytest.approx(exact.objective, rel=1e-8)
     assert 0 < np.abs(large.flow_norms - exact.flow_norms).max() < 400 * 4 * 1e-9

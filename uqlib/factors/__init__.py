@@ -15,11 +15,12 @@ from .fit.details import (
 )
 from .flows import SparseFlows, entropy, flow_probabilities, full_flow_probabilities, sparse_flows
 from .model import FactorModel, check_model
-from .rivals import Rivals, SparseProbabilities, count_labels
+from .rivals import REACH, Rivals, SparseProbabilities, count_labels
 from .rotation import ROTATIONS, Rotation, rotate
 from .scores import FactorScores, FactorSummary, hoyer_sparsity, score_factors, summarise_factors
 
 __all__ = [
+    "REACH",
     "ROTATIONS",
     "PALETTE",
     "as_class_names",

@@ -6,7 +6,6 @@ import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -63,7 +62,6 @@ class FactorModel:
     rotation_name: str = "unrotated"
     stored_rotations: dict[str, Array]  # matrices for the network's loadings, from a file
     explained_variance: float | None = None  # set by `from_samples`
-    sources: tuple[Path, ...] = ()  # the files that it was read from
 
     # `rotated` and `within` share what is held, and only note what to do to it on reading.
     _held: DenseArrays | Rivals
@@ -91,13 +89,14 @@ class FactorModel:
         self._held, self.shape, self.grid = held, shape, Grid(shape)
         self.n_classes, self.rank = held.rows(np.arange(0))[1].shape[1:]
         self.rotation, self.stored_rotations = np.eye(self.rank), {}
+        self.class_names = as_class_names(None, self.n_classes)
+        self.colors = as_colors(None, self.n_classes)
 
     def _describe(self, names: Any, colors: Any, image: Any, labels: Any, grid: Any) -> None:
-        self.class_names = as_class_names(names, self.n_classes)
-        self.colors = as_colors(colors, self.n_classes)
-        self._attach(image, labels, grid)
-
-    def _attach(self, image: Any, labels: Any, grid: Grid | None) -> None:
+        if names is not None:
+            self.class_names = as_class_names(names, self.n_classes)
+        if colors is not None:
+            self.colors = as_colors(colors, self.n_classes)
         if image is not None:
             image = as_image(image, self.shape)
             self.image = image.array.copy()
@@ -229,7 +228,6 @@ class FactorModel:
         model = object.__new__(cls)
         model._hold(fit.parameters, members.grid.shape)
         model.explained_variance = fit.explained_variance
-        model.sources = tuple(file.resolve() for file in members.files)
         return model
 
     @classmethod
@@ -590,12 +588,18 @@ class FactorModel:
         model.labels = None if self.labels is None else self.labels[..., *places]
         return model
 
-    def with_data(
-        self, *, image: Any = None, labels: Any = None, grid: Grid | None = None
+    def with_details(
+        self,
+        *,
+        class_names: Sequence[str] | None = None,
+        colors: Sequence[Any] | None = None,
+        image: Any = None,
+        labels: Any = None,
+        grid: Grid | None = None,
     ) -> "FactorModel":
-        """The same model with another `image` or `labels`, or a `grid`. All must lie on its own."""
+        """The same model with those details that are given replaced. All must lie on its grid."""
         model = copy.copy(self)
-        model._attach(image, labels, grid)
+        model._describe(class_names, colors, image, labels, grid)
         return model
 
     def save(self, path: PathLike) -> None:
