@@ -63,7 +63,7 @@ def _affine(tags: dict[int, Any], keys: dict[int, Any]) -> Array | None:
     return np.vstack([top @ from_index, np.eye(4)[2:]])
 
 
-def tags_of(place: Grid, array: Array) -> list[tuple[int, str, int, Any]]:
+def tags_of(place: Grid, array: Array) -> list[Any]:
     """The tags that put `array` on `place`, as tifffile takes them."""
     tags = dict(place.header.get("tags", ()))
     if tags and not np.array_equal(_affine(tags, _keys(tags)), place.affine):  # type: ignore[arg-type]
