@@ -1,128 +1,218 @@
 """Is the model right? Its reliability, its review order, and the coverage of ranges and sets."""
 
+import argparse
+from typing import NamedTuple
+
 import numpy as np
 from scipy import special, stats
 
 import uqlib as uq
-from benchmarks.common import print_table
-from uqlib.calibration import conformal, reliability
-from uqlib.calibration._inputs import VOID, as_prediction, as_raters
+from benchmarks.figures import record
+from benchmarks.ranges.predictions import TITLES, Image, images
+from uqlib.calibration import conformal, reliability, review_curve
+from uqlib.calibration._inputs import labelled
 
-LEVEL, SPLITS, SAMPLES = 0.9, 200, 40
-
-
-def iou_errors(labels, raters, classes: int) -> dict[str, float]:
-    """The true 1 − IoU on labelled pixels, in each of the ways that one might mean it."""
-
-    def error(truths, scored):
-        pairs = [([labels[truth != VOID]], [truth[truth != VOID]]) for truth in truths]
-        return 1 - np.mean([uq.factors.pairwise_iou(*pair, classes=scored) for pair in pairs])
-
-    if classes > 2:
-        return {
-            "the predicted classes": error(raters, np.unique(labels)),
-            "the predicted and the true classes": error(raters, range(classes)),
-        }
-    drew = [truth for truth in raters if truth.any()] or raters
-    return {"the raters who drew": error(drew, [1]), "all raters": error(raters, [1])}
+PARTS = {"ranges": {"minutes": 4, "needs": ["lidc_ssn", "camvid_ssn", "hippocampus_ensemble"]}}
+LEVEL, SPLITS = 0.9, 100
 
 
-def summarise(model, labels, index: int) -> dict:
-    """What the tables need of one image, so that the splits cost almost nothing."""
-    prediction, classes = as_prediction(model), model.n_classes
-    raters = as_raters(labels, prediction, None)
-    known = (raters != VOID).all(axis=0)
-    wins = (uq.full_flow_probabilities(model, n=256) + np.eye(classes)[prediction.labels]).clip(0)
-    samples = model.sample(SAMPLES, diagonal=False, rng=index)[:, known]
-    area, spread = conformal.area_and_spread(prediction, known)
-    errors = conformal.measure(prediction, raters)
-    wrong = prediction.labels[..., None] != np.arange(classes)
+class Region(NamedTuple):
+    """One part of each of N images, measured once so that the splits cost almost nothing."""
 
-    def areas(maps):
-        return np.array([np.bincount(one, minlength=classes) for one in maps])
+    errors: list[conformal.Errors]
+    true: np.ndarray  # (N, raters, C)
+    area: np.ndarray  # (N, C)
+    yardstick: np.ndarray  # (N, C)
+    pixels: np.ndarray  # (N,)
 
-    return {
-        "softmax": prediction.probabilities.astype(np.float32),
-        "wins": wins.astype(np.float32),
-        "raters": raters.astype(np.int8),
-        "expected error": uq.expected_error(model),
-        "mean entropy": special.entr(wins).sum(axis=-1).mean(),
-        "iou": iou_errors(prediction.labels, raters, classes),
-        "true": areas(raters[:, known]),
-        "sampled": np.quantile(areas(samples), [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0).T,
-        "area": area,
-        "spread": spread,
-        "pixels": known.sum(),
-        "errors": errors,
-        "sizes": 1 + _above_cuts(prediction.probabilities[wrong]) / known.size,
-    }
+    def ends(self, margins, measured=None):
+        """The ranges (2, N, C). For any mask, margins go by the `measured` whole image."""
+        measured = measured or self
+        half = np.where(measured.area > 0, margins[1], margins[0]) * measured.yardstick
+        return np.round([self.area - half, self.area + half]).clip(0, self.pixels[:, None])
+
+    def score(self, ends):
+        """Coverage and width, (2, N, C)."""
+        held = (ends[0][:, None] <= self.true) & (self.true <= ends[1][:, None])
+        return np.array([held.mean(axis=1), ends[1] - ends[0]])
+
+    def fit(self, chosen, **changes):
+        """The calibration on the `chosen` images, with a function for each field to change."""
+        errors = (self.errors[i] for i in np.flatnonzero(chosen))
+        changed = (e._replace(**{k: new(e) for k, new in changes.items()}) for e in errors)
+        return conformal.fit(changed, LEVEL, 0)
 
 
-def _above_cuts(values):
-    return len(values) - np.searchsorted(np.sort(values), conformal.CUTS)
+def summarise(found: list[Image], masks=None) -> Region:
+    models, labels = ([image[field] for image in found] for field in (0, 1))
+    classes, rows = models[0].shape[-1], []
+    for prediction, raters, inside in labelled(models, labels, masks, classes, 0, False):
+        true = [np.bincount(truth[truth >= 0], minlength=classes) for truth in raters]
+        errors = conformal.measure(prediction, raters, inside)
+        rows.append((errors, true, *conformal.area_and_yardstick(prediction, inside), inside.sum()))
+    errors, *arrays = zip(*rows, strict=True)
+    return Region(list(errors), *map(np.array, arrays))
 
 
-def one_split(known: list[dict], new: list[dict]) -> list:
-    """[coverage, width] of three kinds of range, and [coverage, size] of the label sets."""
-    calibration = conformal.fit((image["errors"] for image in known), LEVEL, 0)
-    plain = (i["errors"]._replace(scores=np.abs(i["true"] - i["area"])) for i in known)
-    constant = conformal.fit(plain, LEVEL, 0).margins
-    keys = ("true", "area", "spread", "sampled", "pixels")
-    true, area, spread, sampled, pixels = (np.array([i[k] for i in new]) for k in keys)
-    scored, figures = slice(1 if area.shape[1] == 2 else 0, None), []
-    for ends in (
-        area[..., None] + (calibration.margins * spread)[..., None] * [-1, 1],
-        area[..., None] + constant[:, None] * [-1, 1],
-        sampled,
-    ):
-        low, high = np.moveaxis(ends.round().clip(0, pixels[:, None, None]), -1, 0)[:, :, None]
-        inside = (low <= true) & (true <= high)
-        figures.append([inside[..., scored].mean(), (high - low)[..., scored].mean()])
-    cut = np.searchsorted(conformal.CUTS, calibration.cut)
-    sets = np.mean([[1 - i["errors"].missed[-1, cut], i["sizes"][cut]] for i in new], axis=0)
-    return [*figures, sets]
+def halvings(groups):
+    """Which images calibrate, in each split. A group is never divided."""
+    rng, members = np.random.default_rng(0), np.unique(groups, return_inverse=True)[1]
+    return [(rng.permutation(members.max() + 1) % 2 == 1)[members] for _ in range(SPLITS)]
 
 
-def measure(pairs, groups=None) -> dict:
-    """From (model, labels) pairs. `groups` are patients or drives, which splits keep whole."""
-    images = [summarise(model, labels, index) for index, (model, labels) in enumerate(pairs)]
-    rng, column = np.random.default_rng(0), lambda key: [image[key] for image in images]
-    record = {
-        "images": len(images),
-        "ece": [reliability(column(key), column("raters")).ece for key in ("softmax", "wins")],
-        "spearman": {
-            truth: [
-                stats.spearmanr(column(key), [iou[truth] for iou in column("iou")])[0]
-                for key in ("expected error", "mean entropy")
-            ]
-            for truth in images[0]["iou"]
-        },
-        "splits": {},
-    }
-    for unit, names in (("images", range(len(images))), ("groups", groups)):
-        if names is not None:
-            members, results = np.unique(names, return_inverse=True)[1], []
-            for _ in range(SPLITS):
-                chosen = (rng.permutation(members.max() + 1) % 2 == 1)[members]
-                halves = ([images[i] for i in np.flatnonzero(c)] for c in (chosen, ~chosen))
-                results.append(one_split(*halves))
-            record["splits"][unit] = np.mean(results, axis=0)
-    return record
+def held_out_mean(values, splits):
+    """Each image's mean of `values(chosen)`, (..., N, C), over the splits in which it was new."""
+    total = sum(values(chosen) * ~chosen[:, None] for chosen in splits)
+    return total / (~np.array(splits)).sum(axis=0)[:, None]
 
 
-def report(name: str, record: dict) -> None:
-    rows = [["ECE", *(f"{ece:.3f}" for ece in record["ece"])]]
-    for truth, values in record["spearman"].items():
-        rows.append([f"Spearman with 1 - IoU over {truth}", *(f"{rho:.2f}" for rho in values)])
-    title = f"{name}, {record['images']} images"
-    print_table([title, "Expected softmax", "Argmax frequencies"], rows)
-    rows = [
-        [
-            unit,
-            *(f"{share:.3f}, {size:.0f} px" for share, size in ranges),
-            "{:.3f}, {:.2f}".format(*sets),
-        ]
-        for unit, (*ranges, sets) in record["splits"].items()
+def cell(scores) -> str:
+    coverage, width = scores.reshape(2, -1).mean(axis=1)
+    return f"{coverage:.3f}, {width:,.0f}"
+
+
+def range_row(found: list[Image], splits, scored: slice) -> list[str]:
+    known = [image.labels[0] < image.probabilities.shape[-1] for image in found]
+    halves = [mask & (np.indices(mask.shape)[-1] < mask.shape[-1] // 2) for mask in known]
+    whole, part, half = summarise(found), summarise(found, known), summarise(found, halves)
+    pairs = zip(part.errors, part.yardstick, strict=True)
+    in_pixels = [errors._replace(scores=errors.scores * yardstick) for errors, yardstick in pairs]
+    plain = part._replace(errors=in_pixels, yardstick=1)
+    sampled = np.quantile([image.sampled for image in found], [0.05, 0.95], axis=1).round()
+
+    def scores(chosen):
+        calibration = whole.fit(chosen)
+        return np.array([
+            part.score(part.ends(part.fit(chosen).margins)),
+            plain.score(plain.ends(plain.fit(chosen).margins)),
+            part.score(sampled),
+            half.score(half.ends(calibration.mask_margins, whole)),
+            half.score(half.ends(half.fit(chosen).margins)),
+            whole.score(whole.ends(calibration.margins)),
+        ])  # fmt: skip
+
+    return [cell(one[..., scored]) for one in held_out_mean(scores, splits)]
+
+
+def group_rows(title: str, found: list[Image]):
+    """Coverage of the classes but the background, by predicted presence and by size."""
+    region, splits = summarise(found), halvings([image.group for image in found])
+
+    def scores(chosen):
+        pooled = region.fit(chosen, predicted=lambda one: np.ones_like(one.predicted)).margins[1]
+        margins = region.fit(chosen).margins, [pooled, pooled]
+        return np.array([region.score(region.ends(one)) for one in margins])
+
+    means, area = held_out_mean(scores, splits)[..., 1:], region.area[:, 1:]
+    groups = {"not predicted": area == 0, "predicted": area > 0}
+    for name, sizes in (("mapped", area), ("true", region.true.mean(axis=1)[:, 1:])):
+        thirds = np.digitize(sizes, np.quantile(sizes[sizes > 0], [1 / 3, 2 / 3]))
+        for third, word in enumerate(("small", "middling", "large")):
+            groups[f"{name} {word}"] = (sizes > 0) & (thirds == third)
+    for name, chosen in groups.items():
+        if chosen.any():
+            yield [f"{title}, {name}", chosen.sum(), *(cell(one[:, chosen]) for one in means)]
+
+
+def slices(found: list[Image]) -> list[Image]:
+    """Three slices of each volume across its long axis, drawn at random: many lack a class."""
+    rng = np.random.default_rng(0)
+    return [
+        image._replace(probabilities=image.probabilities[:, at], labels=image.labels[:, :, at])
+        for image in found
+        for at in rng.integers(image.labels.shape[2], size=3)
     ]
-    kinds = ["area_range", "Constant width", "Range of samples", "label_sets"]
-    print_table([f"Coverage and size at {LEVEL}, halving the", *kinds], rows)
+
+
+def set_row(found: list[Image], splits) -> list[str]:
+    """The share of the worst class's pixels that the sets hold, and the classes at a pixel."""
+    region, above = summarise(found), []
+    for image in found:
+        p = image.probabilities.reshape(-1, image.probabilities.shape[-1]).copy()
+        p[np.arange(len(p)), p.argmax(axis=1)] = 1
+        above.append([1 - np.searchsorted(k, conformal.CUTS) / len(p) for k in np.sort(p.T)])
+    missed = np.array([errors.missed[:-1] for errors in region.errors])
+    present = np.array([errors.present[:-1] for errors in region.errors])
+    curves, classes = np.array([1 - missed, above]), np.arange(present.shape[1])
+
+    def scores(chosen):
+        calibration = region.fit(chosen)
+        cuts = calibration.class_cuts, np.full(len(classes), calibration.cut)
+        return np.array([curves[:, :, classes, np.searchsorted(conformal.CUTS, c)] for c in cuts])
+
+    def worst(held):
+        return min(held[present[:, k], k].mean() for k in classes if present[:, k].any())
+
+    means = held_out_mean(scores, splits)
+    return [f"{worst(held):.3f}, {sizes.sum(axis=1).mean():.2f}" for held, sizes in means]
+
+
+def true_error(image: Image, scored: slice) -> float:
+    """1 − IoU on the labelled pixels, over the raters and the classes that are drawn or true."""
+    classes, mapped = np.arange(image.probabilities.shape[-1]), image.probabilities.argmax(-1)
+    errors = []
+    for truth in image.labels:
+        drawn, true = (one[truth < len(classes), None] == classes[scored] for one in (mapped, truth))
+        both, either = (drawn & true).sum(axis=0), (drawn | true).sum(axis=0)
+        errors.append(1 - np.mean(both[either > 0] / either[either > 0]) if either.any() else 0)
+    return np.mean(errors)
+
+
+def review_row(found: list[Image], scored: slice) -> list[str]:
+    models, errors = [one.probabilities for one in found], [true_error(i, scored) for i in found]
+    areas = [np.bincount(p.argmax(-1).ravel(), minlength=p.shape[-1])[scored] for p in models]
+    orders = [
+        [uq.expected_error(p) for p in models],
+        [1 - p.max(axis=-1).mean() for p in models],
+        [-area.sum() if scored.start else -area[area > 0].min() for area in areas],
+        [special.entr(p).sum(axis=-1).mean() for p in models],
+    ]
+    cells = []
+    for order in orders:
+        left = np.interp(0.2, *review_curve(order, errors)) / np.mean(errors)
+        cells.append(f"{stats.spearmanr(order, errors).statistic:.2f}, {1 - left:.2f}")
+    labels, void = [image.labels for image in found], models[0].shape[-1]
+    ece = reliability(models, labels, ignore_index=void, progress=False).ece
+    return [*cells, f"{np.mean(orders[0]):.2f}, {np.mean(errors):.2f}", f"{ece:.3f}"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", nargs="+", choices=TITLES, default=list(TITLES))
+    ranges, masks, groups, sets, review = ([] for _ in range(5))
+    for name in parser.parse_args().data:
+        found, title = images(name), TITLES[name]
+        scored = slice(int(name in ("lidc", "hippocampus")), None)  # without a background
+        names = np.array([image.group for image in found])
+        splits = halvings(range(len(found)) if name == "camvid" else names)
+        cases = {title: splits}
+        if name == "camvid":
+            drives = [names == drive for drive in np.unique(names)]
+            cases = {"CamVid, drives mixed": splits, "CamVid, the other drive": drives}
+        for label, chosen in cases.items():
+            *own, any_mask, of_a_kind, with_void = range_row(found, chosen, scored)
+            ranges.append([label, *own, with_void])
+            masks.append([label, any_mask, of_a_kind])
+            sets.append([label, *set_row(found, chosen)])
+        review.append([title, *review_row(found, scored)])
+        if scored.start:
+            groups += group_rows(title, found)
+        if name == "hippocampus":
+            groups += list(group_rows("Its slices", slices(found)))
+        print(ranges[-1], flush=True)
+
+    def table(name, header, rows, tolerance):
+        record(name, ["Data", *header], rows, part="ranges", tolerance=tolerance)
+
+    both = [0.03, "x1.3"]
+    table("ranges", ["`area_range`", "Constant width", "Samples", "Void in doubt"], ranges, {"Samples": [0.08, "x1.3"], "*": both})
+    table("ranges_in_masks", ["Any mask", "`masks=`"], masks, both)
+    header = ["Cases", "`area_range`", "One margin for all"]
+    table("ranges_by_group", header, groups, {"Cases": "x2", "*": [0.08, "x1.5"]})
+    table("label_sets", ["Default", "`per_class=False`"], sets, [0.05, "x1.3"])
+    header = ["`expected_error`", "1 − top softmax", "Smallest mask first", "Predictive entropy"]
+    table("review", [*header, "Expected, true", "ECE"], review, {"ECE": 0.02, "*": 0.15})
+
+
+if __name__ == "__main__":
+    main()
