@@ -4,30 +4,32 @@ import argparse
 
 import numpy as np
 
-import uqlib as uq
 from benchmarks.figures import record
 from benchmarks.ranges.predictions import TITLES, images
-from uqlib.calibration.survey import Survey, half_width
+from uqlib.calibration._inputs import as_prediction
+from uqlib.calibration.survey import balanced, draw, half_width
 
 PARTS = {"audit": {"minutes": 4, "needs": ["camvid_ssn", "hippocampus_ensemble"]}}
 LEVEL, ANSWERS = 0.9, (100, 400)
-POOL, LONGEST, POOLS = 5000, 625, 180  # an audit's default questions, cut into runs of this length
+POOL, LONGEST, POOLS = 4096, 512, 200  # an audit's default questions, cut into runs of this length
 FIRST_LOOK = 10  # answers, from which on a person may stop
 
 
 def simulate(models, truths, pools: int = POOLS):
     """Estimates and half-widths after each answer, (runs, LONGEST, C + 2), as shares of the area.
 
-    Questions are independent, so one real audit's long list of them is cut into many audits. The
-    third array has the half-widths of the usual interval, z standard errors.
+    One pass draws the questions of many audits, and each block of an audit's questions is as good
+    as its first. The third array has the half-widths of the usual interval, z standard errors.
     """
-    survey = uq.audit(models, questions=pools * POOL, progress=False).survey
+    rng = np.random.default_rng(0)
+    survey = draw(((as_prediction(model), 1) for model in models), pools * POOL, rng)
     starts = np.cumsum([0, *(truth.size for truth in truths)])
-    answers = np.concatenate([t.ravel() for t in truths])[starts[survey.images] + survey.pixels]
+    truth = np.concatenate([labels.ravel() for labels in truths])
     n, results = np.arange(1, LONGEST + 1)[:, None], []
     for part in np.split(np.arange(pools * POOL), pools):
-        pool = Survey(*survey[:3], *(values[part] for values in survey[3:]))
-        terms = pool.terms(answers[part]).reshape(POOL // LONGEST, LONGEST, -1)
+        pool = balanced(survey.take(part), rng)
+        answers = truth[starts[pool.images] + pool.pixels]
+        terms = pool.terms(answers).reshape(POOL // LONGEST, LONGEST, -1)
         mean = terms.cumsum(axis=1) / n
         variance = ((terms**2).cumsum(axis=1) - n * mean**2).clip(0) / (n - 1).clip(1)
         halves = [half_width(variance, n, w, LEVEL) for w in (pool.unseen_weights(), 0)]
@@ -44,7 +46,7 @@ def confusion(models, truths):
 
 
 def stratified_error(shares, n: int) -> float:
-    """The exact root mean square error of a sample stratified by mapped class (Olofsson et al. 2014).
+    """The exact root mean square error when stratified by mapped class (Olofsson et al. 2014).
 
     The strata get answers by their area, equally, or halfway between: whichever does best.
     """
@@ -64,7 +66,10 @@ def measure(title: str, models, truths):
     scored = np.append(true[:-1] > 0, False)
     for n in ANSWERS:
         error = np.sqrt((off[:, n - 1, :-1] ** 2).sum(axis=1).mean())
-        at_random, stratified = np.sqrt((1 - true[:-1] @ true[:-1]) / n), stratified_error(shares, n)
+        at_random, stratified = (
+            np.sqrt((1 - true[:-1] @ true[:-1]) / n),
+            stratified_error(shares, n),
+        )
         errors = [f"{one:.4f}" for one in (at_random, stratified, error)]
 
         is_narrow = width <= np.median(width[:, n - 1], axis=0)

@@ -152,7 +152,9 @@ def true_error(image: Image, scored: slice) -> float:
     classes, mapped = np.arange(image.probabilities.shape[-1]), image.probabilities.argmax(-1)
     errors = []
     for truth in image.labels:
-        drawn, true = (one[truth < len(classes), None] == classes[scored] for one in (mapped, truth))
+        drawn, true = (
+            one[truth < len(classes), None] == classes[scored] for one in (mapped, truth)
+        )
         both, either = (drawn & true).sum(axis=0), (drawn | true).sum(axis=0)
         errors.append(1 - np.mean(both[either > 0] / either[either > 0]) if either.any() else 0)
     return np.mean(errors)
@@ -205,7 +207,12 @@ def main() -> None:
         record(name, ["Data", *header], rows, part="ranges", tolerance=tolerance)
 
     both = [0.03, "x1.3"]
-    table("ranges", ["`area_range`", "Constant width", "Samples", "Void in doubt"], ranges, {"Samples": [0.08, "x1.3"], "*": both})
+    table(
+        "ranges",
+        ["`area_range`", "Constant width", "Samples", "Void in doubt"],
+        ranges,
+        {"Samples": [0.08, "x1.3"], "*": both},
+    )
     table("ranges_in_masks", ["Any mask", "`masks=`"], masks, both)
     header = ["Cases", "`area_range`", "One margin for all"]
     table("ranges_by_group", header, groups, {"Cases": "x2", "*": [0.08, "x1.5"]})

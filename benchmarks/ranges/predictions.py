@@ -39,10 +39,12 @@ def images(name: str) -> list[Image]:
         folder.mkdir(parents=True, exist_ok=True)
         for index, (model, labels, group) in enumerate(_models(name)):
             labels, classes = np.uint8(labels).reshape(-1, *model.shape), model.n_classes
-            known = model if (labels < classes).all() else model.part(np.flatnonzero(labels < classes))
+            known = (
+                model if (labels < classes).all() else model.part(np.flatnonzero(labels < classes))
+            )
             sampled = known.sample_areas(SAMPLES, diagonal=False, rng=index)
             image = Image(np.float32(model.probabilities()), labels, str(group), sampled)
             np.savez(folder / f"{index}.npz", **image._asdict())
         (folder / "complete").touch()
-    found = (uq.io.files_in(folder))
+    found = uq.io.files_in(folder)
     return [Image(**np.load(file)) for file in found]

@@ -8,6 +8,8 @@ from scipy import ndimage, special, stats
 
 import uqlib as uq
 from tests.models import random_model
+from uqlib.calibration._inputs import as_prediction
+from uqlib.calibration.survey import balanced, draw
 
 SHAPES = {"west": (12, 10), "east": (7, 21), "north": (5, 5)}
 
@@ -29,15 +31,38 @@ def answer(audit, truth, count):
     return audit
 
 
-def test_questions_are_independent_draws_with_the_chances_that_they_state():
-    survey = uq.audit(simulate()[0], questions=100_000).survey
-    _, first, counts = np.unique(1000 * survey.images + survey.pixels, True, return_counts=True)
-    chances = survey.chances[first]
+def test_each_question_is_drawn_with_the_chance_that_it_states():
+    rng, models = np.random.default_rng(0), simulate()[0].values()
+    survey = draw(((as_prediction(p), 1) for p in models), 2**15, rng)
+    _, first = np.unique(1000 * survey.images + survey.pixels, return_index=True)
+    places, chances = (1000 * survey.images + survey.pixels)[first], survey.chances[first]
     assert len(first) == 292 and chances.sum() == pytest.approx(1)
     assert chances.min() > 0.2 / 292 and chances.max() > 2 * chances.min()
-    assert stats.chisquare(counts, chances / chances.sum() * 100_000).pvalue > 0.001
-    pairs = stats.contingency.crosstab(survey.images[:-1], survey.images[1:]).count
-    assert stats.chi2_contingency(pairs).pvalue > 0.001
+    pools = [balanced(survey.take(part), rng) for part in np.arange(2**15).reshape(-1, 8)]
+    for number in (0, 1, 6):
+        asked = np.array([1000 * pool.images[number] + pool.pixels[number] for pool in pools])
+        counts = (asked[:, None] == places).sum(axis=0)
+        assert stats.chisquare(counts, chances / chances.sum() * len(pools)).pvalue > 0.001
+
+
+def test_the_first_questions_lie_evenly_over_the_predicted_classes():
+    labels = uq.audit(simulate()[0]).survey.labels
+    assert np.abs(labels.cumsum() - labels.mean() * np.arange(1, 4097))[:100].max() < 3
+
+
+def test_the_benchmarks_person_gets_what_a_real_audit_gives():
+    from benchmarks.ranges import audit as benchmark
+
+    models, truth = (list(named.values()) for named in simulate())
+    estimate, half, _ = 292 * benchmark.simulate(models, truth, pools=1)[:, 0, 99]
+    audit = answer(uq.audit(models), truth, 100)
+    ends = (estimate + np.outer([0, -1, 1], half)).T.clip(0)
+    assert audit.areas().to_numpy()[:, 1:] == pytest.approx(ends[:3], rel=1e-5)
+    assert audit.accuracy() == pytest.approx(ends[-1] / 292, rel=1e-5)
+
+    estimate, half, usual = 292 * benchmark.simulate(models, truth, pools=40)[:, :, 99, :3]
+    off = np.abs(estimate - np.bincount(np.concatenate(truth, axis=None)))
+    assert (off <= half).mean(axis=0).min() >= 0.87 and (usual < half).all()
 
 
 def test_totals_are_exactly_unbiased_with_missing_pixels_and_pixels_of_different_sizes():

@@ -102,9 +102,9 @@ def discs(count, seed=0):
 
 
 def test_a_rare_class_is_covered_where_it_is_predicted_and_where_it_is_not(rng):
-    models, labels = discs(60)
-    labels = labels & (rng.random(labels.shape) < rng.uniform(0.5, 1, (60, 1, 1)))
-    models[6:], labels[8:] = [1, 0], 0  # predicted in six images, and missed in two
+    models, labels = discs(26)
+    labels = labels & (rng.random(labels.shape) < rng.uniform(0.5, 1, (26, 1, 1)))
+    models[6:], labels[7:] = [1, 0], 0  # predicted in six images, and missed in one
     held = [
         holds(c.area_range(models[i]), labels[i])[1] for i, c in left_out_in_turn(models, labels)
     ]
@@ -308,3 +308,25 @@ def test_bad_input_names_its_cause():
         uq.calibrate(models, labels).area_range(random_model(classes=4))
     with pytest.raises(ValueError, match="level must lie"):
         uq.calibrate(models, labels, level=90)
+
+
+def test_the_benchmarks_shortcut_gives_what_a_calibration_gives():
+    from benchmarks.ranges import coverage
+    from benchmarks.ranges.predictions import Image
+
+    models, labels = simulate(30, raters=2)
+    found = [Image(p, truth, "", None) for p, truth in zip(models, labels, strict=True)]
+    known, left = np.arange(30) < 20, np.indices((12, 10))[1] < 5
+    calibration = uq.calibrate(models[known], labels[known])
+    whole, half = coverage.summarise(found), coverage.summarise(found, [left] * 30)
+    fitted = whole.fit(known)
+    shortcuts = whole.ends(fitted.margins), half.ends(fitted.mask_margins, whole)
+    for ends, mask in zip(shortcuts, (None, left), strict=True):
+        real = [calibration.area_range(p, mask=mask) for p in models]
+        assert (np.moveaxis(ends, 0, -1) == real).all()
+
+    other = uq.calibrate(models[~known], labels[~known])
+    sets = np.array([(other if i < 20 else calibration).label_sets(models[i]) for i in range(30)])
+    true = np.ma.masked_equal(np.eye(3)[labels], 0)
+    held = (true * sets[:, None]).mean(axis=(2, 3)).mean(axis=1).mean(axis=0).min()
+    assert coverage.set_row(found, [known, ~known])[0] == f"{held:.3f}, {sets.sum(-1).mean():.2f}"

@@ -4,10 +4,10 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from operator import length_hint
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +15,7 @@ from scipy import sparse
 from .. import io
 from .._checks import Array, Seed, as_mask
 from .._progress import progress_bar
-from ..factors import FactorModel
+from ..factors import FactorModel, SparseProbabilities, as_class_names, check_model, count_labels
 
 VOID = -1
 SUM_TOLERANCE = 0.01  # float16 and 8-bit files round this much
@@ -24,52 +24,33 @@ LISTED = Mapping | list | tuple | str | os.PathLike | io.Raster  # all else is r
 _ENDED: Any = object()
 
 
-class Prediction(NamedTuple):
-    """An image's P pixels along one axis. Those not among `contested` are sure of their label."""
+@dataclass(frozen=True, eq=False)
+class Prediction(SparseProbabilities):
+    """One image's probabilities, with its place. Missing pixels have no row in the table."""
 
     grid: io.Grid
     class_names: tuple[str, ...]
-    labels: Array  # (P,)
     present: Array  # (P,): not missing
-    contested: Array  # (n,), ascending
-    table: sparse.csr_array  # (n, C): their probabilities
-
-    @property
-    def n_classes(self) -> int:
-        return len(self.class_names)
-
-    def at(self, pixels: Array) -> Array:
-        """The probabilities of a few pixels, (len(pixels), C)."""
-        result = np.eye(self.n_classes)[self.labels[pixels]]
-        listed = np.isin(pixels, self.contested)
-        result[listed] = self.table[np.searchsorted(self.contested, pixels[listed])].toarray()
-        return result
 
     def chance_of(self, classes: Array) -> Array:
         """Each pixel's probability of the class that `classes` (P,) gives it."""
-        rows, result = self.table.tocoo(), (classes == self.labels).astype(self.table.dtype)
-        fits = rows.col == classes[self.contested][rows.row]
-        result[self.contested] = np.bincount(rows.row[fits], rows.data[fits], rows.shape[0])
+        rows, result = self.table.tocoo(), (classes == self.winners).astype(self.table.dtype)
+        fits = rows.col == classes[self.pixels][rows.row]
+        result[self.pixels] = np.bincount(rows.row[fits], rows.data[fits], rows.shape[0])
         return result
 
     def most_probable(self) -> tuple[Array, Array]:
-        """Each pixel's most probable class and that probability. `labels` are the mean logits'."""
-        table, guess = self.table, self.labels.copy()
+        """Each pixel's most probable class, not always its winner, and that probability."""
+        table, guess = self.table, self.winners.copy()
         top = np.maximum.reduceat(table.data, table.indptr[:-1])
         tops = np.where(table.data == top.repeat(np.diff(table.indptr)), table.indices, 2**15)
-        guess[self.contested] = np.minimum.reduceat(tops, table.indptr[:-1])
+        guess[self.pixels] = np.minimum.reduceat(tops, table.indptr[:-1])
         confidence = np.ones(len(guess), top.dtype)
-        confidence[self.contested] = top
+        confidence[self.pixels] = top
         return guess, confidence
 
     def areas(self, inside: Array) -> Array:
-        return np.bincount(self.labels[inside], minlength=self.n_classes)
-
-    def expected_areas(self) -> Array:
-        """Σp over the pixels that are not missing, (C,)."""
-        sure = self.present.copy()
-        sure[self.contested] = False
-        return self.areas(sure) + self.present[self.contested].astype(float) @ self.table
+        return count_labels(self.winners[inside], self.n_classes)
 
     def variances(self) -> sparse.csr_array:
         """p(1 − p) of the contested pixels, (n, C)."""
@@ -79,7 +60,7 @@ class Prediction(NamedTuple):
 
 
 def unnamed(classes: int) -> tuple[str, ...]:
-    return tuple(f"class {k}" for k in range(classes))
+    return as_class_names(None, classes) if classes else ()
 
 
 def opened(model: Any) -> Any:
@@ -94,24 +75,20 @@ def opened(model: Any) -> Any:
 def as_prediction(model: Any, rng: Seed = 0) -> Prediction:
     """From a `FactorModel`, any network's probabilities (*S, C), or a file of either."""
     model = opened(model)
-    if isinstance(model, FactorModel):
-        image = np.zeros(model.shape, bool) if model.image is None else model.image
-        present = ~np.isnan(image).reshape(math.prod(model.shape), -1).any(axis=1)
-        if not hasattr(model, "rivals"):  # TRANSITIONAL
-            dense = as_prediction(model.probabilities(rng=rng))
-            labels = model.predict().ravel()
-            return dense._replace(class_names=model.class_names, labels=labels, present=present)
-        softmax = model.sparse_probabilities(rng=rng)
-        found = softmax.winners, present, softmax.pixels, softmax.table
-        return Prediction(model.grid, model.class_names, *found)
+    if not hasattr(model, "__array__") and not isinstance(model, list | tuple):
+        model = check_model(model)
+        softmax, present = model.sparse_probabilities(rng=rng), np.ones(model.shape, bool).ravel()
+        pixels, table = softmax.pixels, softmax.table
+        if model.image is not None and np.isnan(model.image.min()):
+            present = ~np.isnan(model.image).reshape(len(present), -1).any(axis=1)
+            pixels, table = pixels[present[pixels]], table[present[pixels]]
+        details = model.grid, model.class_names, present
+        return Prediction(model.shape, softmax.winners, pixels, table, *details)
     if isinstance(model, list | tuple) and model and hasattr(model[0], "shape"):
         raise ValueError(
             f"model must be one image's prediction, got a list of {len(model)}; pass them one by "
             "one, or np.stack the slices of a volume"
         )
-    if not hasattr(model, "__array__") and not isinstance(model, list | tuple):
-        advice = "; pass its .model" if hasattr(model, "model") else ""
-        raise ValueError(f"model must be a FactorModel or probabilities, got {type(model)}{advice}")
     raster = io.as_raster(model, "image", "probabilities")
     rows = raster.array.reshape(-1, *raster.shape[-1:]).astype(float)
     present = ~np.isnan(rows).any(axis=-1)
@@ -123,8 +100,8 @@ def as_prediction(model: Any, rng: Seed = 0) -> Prediction:
             f"array of shape {raster.shape} logits, channel-first, or one class's alone?"
         )
     grid = replace(raster, bands=True, stacked=False).grid
-    found = rows.argmax(axis=1), present, np.flatnonzero(present), sparse.csr_array(table)
-    return Prediction(grid, unnamed(rows.shape[1]), *found)
+    found = rows.argmax(axis=1), np.flatnonzero(present), sparse.csr_array(table)
+    return Prediction(grid.shape, *found, grid, unnamed(rows.shape[1]), present)
 
 
 def region(prediction: Prediction, mask: Any) -> Array:
@@ -146,9 +123,9 @@ def check_classes(prediction: Prediction, names: tuple[str, ...], owner: str) ->
 
 def as_raters(labels: Any, prediction: Prediction, ignore_index: int | None) -> Array:
     """Labels as (raters, P), with `VOID` for `ignore_index` and for missing pixels."""
-    raster = io.as_raster(labels, "labels", "labels", len(prediction.grid.shape))
+    raster = io.as_raster(labels, "labels", "labels", len(prediction.shape))
     io.common_grid({"the model": prediction, "labels": raster})
-    array = raster.array.reshape(-1, len(prediction.labels))
+    array = raster.array.reshape(-1, len(prediction.winners))
     known = ~np.isnan(array) & (array != ignore_index if ignore_index is not None else True)
     if (stray := known & ~np.isin(array, np.arange(prediction.n_classes))).any():
         values = ", ".join(f"{value:g}" for value in np.unique(array[stray])[:5])
@@ -178,7 +155,7 @@ def predictions(
                 check_classes(prediction, names or prediction.class_names, "an earlier one")
             if names == unnamed(len(names)):
                 names = prediction.class_names
-            yield entry[0], model, prediction._replace(class_names=names), rest
+            yield entry[0], model, replace(prediction, class_names=names), rest
             advance()
 
 

@@ -9,10 +9,9 @@ import numpy as np
 
 from .. import io
 from .._checks import Array, Seed, check_count, check_level, choose
-from ..factors import FactorModel
-from ..factors._inputs import class_names as as_class_names
+from ..factors import FactorModel, as_class_names
 from ._inputs import Prediction, about, check_classes, predictions, unnamed
-from .survey import AT_RANDOM, Survey, draw, half_width
+from .survey import AT_RANDOM, Survey, balanced, draw, half_width
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -194,7 +193,7 @@ class Audit:
                 check_classes(prediction, self.class_names, "the answers' data set")
                 asked, size = survey.images == index, survey.pixel_areas[index]
                 areas = prediction.areas(prediction.present)
-                if prediction.grid.shape != self.shapes[index] or not (
+                if prediction.shape != self.shapes[index] or not (
                     np.abs(areas - survey.mapped[index] / size).max() <= 1e-3 * areas.sum()
                     and np.allclose(
                         prediction.at(survey.pixels[asked]), survey.probabilities[asked], 0, 0.02
@@ -270,7 +269,7 @@ def audit(
     answers: io.PathLike | None = None,
     spacing: Any = None,
     class_names: Sequence[str] | None = None,
-    questions: int = 5000,
+    questions: int = 4096,
     rng: Seed = 0,
     progress: bool = True,
 ) -> Audit:
@@ -311,10 +310,14 @@ def audit(
                     "so they cannot be added up; give each a grid, or audit them apart"
                 )
             keys.append(key)
-            kinds.append((prediction.grid.shape, prediction.class_names, units.name))
+            kinds.append((prediction.shape, prediction.class_names, units.name))
             yield prediction, units.scale
 
-    survey = draw(images(), check_count(questions, "questions"), rng)
+    rng, pool = (
+        np.random.default_rng(rng),
+        2 ** (check_count(questions, "questions") - 1).bit_length(),
+    )
+    survey = balanced(draw(images(), pool, rng), rng).take(np.arange(questions))
     shapes, (_, names, unit) = [kind[0] for kind in kinds], kinds[-1]
     if names == unnamed(len(names)):
         names = as_class_names(class_names, len(names))

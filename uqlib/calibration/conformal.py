@@ -89,10 +89,10 @@ class Calibration:
         if not self.needs_mask:
             self._check_size(prediction.present)
         cuts = self.class_cuts if per_class else np.full(self.n_classes, self.cut)
-        sets, rows = np.tile(cuts <= 0, (len(prediction.labels), 1)), prediction.table.tocoo()
-        sets[prediction.contested[rows.row], rows.col] = rows.data >= cuts[rows.col]
-        sets[np.arange(len(sets)), prediction.labels] = sets[~prediction.present] = True
-        return sets.reshape(*prediction.grid.shape, -1)
+        sets, rows = np.tile(cuts <= 0, (len(prediction.winners), 1)), prediction.table.tocoo()
+        sets[prediction.pixels[rows.row], rows.col] = rows.data >= cuts[rows.col]
+        sets[np.arange(len(sets)), prediction.winners] = sets[~prediction.present] = True
+        return sets.reshape(*prediction.shape, -1)
 
     def save(self, path: io.PathLike) -> None:
         """Write it to a versioned .npz file, atomically; `uq.load` reads it."""
@@ -103,10 +103,10 @@ class Calibration:
     def _predict(self, model: Any) -> Prediction:
         prediction = as_prediction(model, self.seed)
         check_classes(prediction, self.class_names, "the calibration")
-        if self.extent and len(prediction.grid.shape) != self.extent[0]:
+        if self.extent and len(prediction.shape) != self.extent[0]:
             raise ValueError(
                 f"the calibration is for images of {self.extent[0]} axes, got one of shape "
-                f"{prediction.grid.shape}; pass one image at a time"
+                f"{prediction.shape}; pass one image at a time"
             )
         return prediction
 
@@ -197,7 +197,7 @@ def area_and_yardstick(prediction: Prediction, inside: Array) -> tuple[Array, Ar
 
     That is the error that independent pixels would give. It only shares width out among images.
     """
-    variance = inside[prediction.contested].astype(float) @ prediction.variances()
+    variance = inside[prediction.pixels].astype(float) @ prediction.variances()
     return prediction.areas(inside), np.sqrt(1 + variance)
 
 
@@ -205,12 +205,12 @@ def measure(prediction: Prediction, raters: Array, inside: Array) -> Errors:
     area, yardstick = area_and_yardstick(prediction, inside)
     scores = np.empty((len(raters), 2, len(area)))
     for row, truth in zip(scores, raters, strict=True):
-        void, hits = inside & (truth == VOID), prediction.areas(truth == prediction.labels)
+        void, hits = inside & (truth == VOID), prediction.areas(truth == prediction.winners)
         least = np.bincount(truth[truth != VOID], minlength=len(area))
         most = least + void.sum()
         row[0] = np.maximum(area - least, most - area)
         row[1] = np.maximum(area - hits, most - hits - prediction.areas(void))  # given, or denied
-    kind = prediction.class_names, len(prediction.grid.shape), int(inside.sum())
+    kind = prediction.class_names, len(prediction.shape), int(inside.sum())
     missing = count_missing(prediction, raters, inside)
     return Errors(scores / yardstick, area > 0, *_missed_shares(prediction, raters), *kind, missing)
 
@@ -275,7 +275,7 @@ def _missed_shares(prediction: Prediction, raters: Array) -> tuple[Array, Array]
     shares, present = np.zeros((classes + 1, len(CUTS) + 1)), np.zeros(classes + 1)
     for truth in raters:
         known = truth != VOID
-        wrong = known & (truth != prediction.labels)
+        wrong = known & (truth != prediction.winners)
         lost, chance = np.zeros(shares.shape), prediction.chance_of(truth)[wrong]
         np.add.at(lost, (truth[wrong], np.searchsorted(CUTS, chance, side="right")), 1)
         lost[-1] = lost.sum(axis=0)

@@ -26,12 +26,12 @@ def expected_error(model: Any, *, rng: Seed = 0) -> float:
     prediction = as_prediction(model, rng)
     classes, names = prediction.n_classes, prediction.class_names
     rows, area = prediction.table.tocoo(), prediction.areas(prediction.present)
-    counted, labels = prediction.present[prediction.contested], prediction.labels
-    is_drawn = rows.col == labels[prediction.contested][rows.row]
-    counts = np.zeros((2, classes, STEPS + 1))  # outside and inside the mask, by probability
-    step = np.rint(rows.data.clip(0, 1) * STEPS).astype(np.int16)
-    np.add.at(counts, (is_drawn.astype(np.int8), rows.col, step), counted[rows.row].astype(float))
-    counts[1, :, -1] += area - np.bincount(labels[prediction.contested[counted]], minlength=classes)
+    winners = prediction.winners[prediction.pixels]
+    steps = np.rint(rows.data.clip(0, 1) * STEPS).astype(int)
+    shape = 2, classes, STEPS + 1  # outside and inside the class's mask, by probability
+    cells = np.ravel_multi_index((rows.col == winners[rows.row], rows.col, steps), shape)
+    counts = np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
+    counts[1, :, -1] += area - np.bincount(winners, minlength=classes)  # the sure pixels
     added, kept = counts[..., :0:-1].cumsum(axis=-1)  # true pixels at each threshold
 
     scored = np.array([name.casefold() != "background" for name in names])

@@ -15,7 +15,7 @@ TINY = 1e-12  # a model with no doubt at all is asked about evenly
 
 
 class Survey(NamedTuple):
-    """N images of C classes, and Q independent questions about them."""
+    """N images of C classes, and Q questions about them."""
 
     pixel_areas: Array  # (N,)
     mapped: Array  # (N, C): each class's predicted area
@@ -31,6 +31,9 @@ class Survey(NamedTuple):
     def weights(self) -> Array:
         """The area that each question stands for, (Q,)."""
         return self.pixel_areas[self.images] / self.chances
+
+    def take(self, questions: Array) -> "Survey":
+        return Survey(*self[:3], *(values[questions] for values in self[3:]))
 
     def totals(self) -> Array:
         """The model's totals of the C + 2 things estimated: classes, "cannot tell", and "right"."""
@@ -72,20 +75,21 @@ def half_width(variance: Any, n: Any, unseen: Any, level: float) -> Array:
 
 def doubt(prediction: Prediction) -> Array:
     """√(Σₖ pₖ(1 − pₖ)) of each pixel, (P,), blurred before the root; 0 where it is missing."""
-    variance = np.zeros(prediction.grid.shape, np.float32)
-    variance.ravel()[prediction.contested] = prediction.variances().sum(axis=1)
+    variance = np.zeros(prediction.shape, np.float32)
+    variance.ravel()[prediction.pixels] = prediction.variances().sum(axis=1)
     blurred = ndimage.gaussian_filter(variance, BLUR, mode="nearest", truncate=3).ravel()
     return np.sqrt(blurred + TINY) * prediction.present
 
 
-def draw(images: Iterable[tuple[Prediction, float]], count: int, seed: Any) -> Survey:
+def draw(
+    images: Iterable[tuple[Prediction, float]], count: int, rng: np.random.Generator
+) -> Survey:
     """`count` questions in one pass over each prediction and the area of its pixels.
 
     Each question is first set to be drawn by doubt, or by area alone. An image then takes it over
     with the chance of its own share of all that has been seen so far. At the end every question
     is an independent draw from all pixels (weighted reservoir sampling; Chao 1982).
     """
-    rng = np.random.default_rng(seed)
     by_doubt = rng.random(count) >= AT_RANDOM
     owners, pixels, labels = np.zeros((3, count), int)
     doubts, seen = np.zeros(count), np.zeros(2)
@@ -101,14 +105,29 @@ def draw(images: Iterable[tuple[Prediction, float]], count: int, seed: Any) -> S
             taken = np.flatnonzero((by_doubt == kind) & (rng.random(count) * seen[kind] < mass))
             drawn = np.searchsorted(running, rng.random(len(taken)) * running[-1], side="right")
             owners[taken], pixels[taken], doubts[taken] = index, drawn, own[drawn]
-            labels[taken], probabilities[taken] = prediction.labels[drawn], prediction.at(drawn)
+            labels[taken], probabilities[taken] = prediction.winners[drawn], prediction.at(drawn)
         pixel_areas.append(pixel_area)
         mapped.append(pixel_area * prediction.areas(prediction.present))
-        right = prediction.chance_of(prediction.labels)[prediction.present].sum(dtype=float)
-        expected.append(pixel_area * np.append(prediction.expected_areas(), right))
+        right = prediction.chance_of(prediction.winners)[prediction.present].sum(dtype=float)
+        totals = prediction.totals() - prediction.areas(~prediction.present)
+        expected.append(pixel_area * np.append(totals, right))
     if not seen.all():
         raise ValueError("there is no pixel to ask about")
     areas = np.array(pixel_areas, float)
     chances = areas[owners] * (AT_RANDOM / seen[0] + (1 - AT_RANDOM) * doubts / seen[1])
     questions = owners, pixels, chances, labels, probabilities
     return Survey(areas, np.array(mapped, float), np.sum(expected, axis=0), *questions)
+
+
+def balanced(survey: Survey, rng: np.random.Generator) -> Survey:
+    """The 2ᵐ questions in an order whose every beginning lies evenly over classes and images.
+
+    They are sorted by predicted class and place. The first two then come one from each half, the
+    first four from each quarter, and so on, with a coin for every choice (Owen 1995). So each keeps
+    its chance, and their mean varies no more than that of independent questions.
+    """
+    order = np.zeros(1, int)
+    while len(order) < len(survey.pixels):
+        coins = rng.integers(2, size=len(order))
+        order = np.append(2 * order + coins, 2 * order + 1 - coins)
+    return survey.take(np.lexsort((survey.pixels, survey.images, survey.labels))[order])

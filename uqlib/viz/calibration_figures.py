@@ -8,7 +8,7 @@ import numpy as np
 
 from .._checks import Array, Seed
 from ..calibration import Reliability, reliability, review_curve
-from ..factors._inputs import PALETTE
+from ..factors import PALETTE
 from .panels import legend, make_axes
 
 LOOKS = list(zip(PALETTE, "os^vDPX", strict=False))
