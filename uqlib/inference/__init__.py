@@ -1,9 +1,9 @@
 """Is it significant? Hypothesis tests on uncertainty maps."""
 
 from .checking import ReferenceCheck, check_reference
-from .groups import compare_models, one_sample_test
 from .reference import Reference, fit_reference, significant_regions
 from .result import TestResult
+from .samples import compare_models, one_sample_test, regression_test
 
 __all__ = [
     "Reference",
@@ -13,5 +13,6 @@ __all__ = [
     "compare_models",
     "fit_reference",
     "one_sample_test",
+    "regression_test",
     "significant_regions",
 ]

@@ -1,21 +1,23 @@
 """Can these references be trusted? Count the alarms on maps that are known to be clean."""
 
 import textwrap
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special
 
-from .. import io
-from .._checks import Array, check_level
+from .._checks import Array, Seed, check_level
 from .._progress import progress_bar
-from ._inferences import needed_for
+from .corrections import needed_for
 from .reference import FEWEST, Reference
+from .tables import as_groups, as_stack
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+    from ..warp import Warp
 
 MISSES = 0.05  # how often an interval may miss the true rate
 LISTED = 8  # groups in the printed verdict
@@ -25,10 +27,10 @@ LISTED = 8  # groups in the printed verdict
 class ReferenceCheck:
     """The outcome of `check_reference`. Print it for the verdict.
 
-    `rate` is the share of held-out maps that raised an alarm, with its 95% `interval`. `holds`
-    is False if that, or one group's rate, is above `alpha` beyond chance. `by_group` has a row
-    for each group, and `p_values` (N,) a value for each map. Whatever was not measured is NaN,
-    and `holds` is then None.
+    `rate` is the share of held-out maps that raised an alarm, and `interval` holds the rate of a
+    new group with a chance of 95%. `holds` is False if `rate`, or one group's rate, is above
+    `alpha` beyond chance, or if a group could not be tested. `by_group` has a row for each group,
+    and `p_values` (N,) a value for each map. If nothing was measured, `holds` is None.
     """
 
     alpha: float
@@ -44,32 +46,61 @@ class ReferenceCheck:
 
 
 def check_reference(
-    reference: Any, groups: Any = None, *, alpha: float = 0.05, **options: Any
+    reference: Any,
+    groups: Any = None,
+    *,
+    aligned: bool = True,
+    alpha: float = 0.05,
+    mask: Any = None,
+    method: str = "rank",
+    alternative: str = "greater",
+    inference: str = "peak",
+    cluster_p: float = 0.01,
+    window: int = 5,
+    warp: "Warp | None" = None,
+    spacing: Any = None,
+    progress: bool = True,
+    rng: Seed = None,
 ) -> ReferenceCheck:
     """How often does `significant_regions` fire on the clean maps `reference` (N, *S) themselves?
 
     `groups` (N,) names each map's drive, site or patient. One group at a time is left out, and
-    its maps are tested against the rest, with the `options` of `significant_regions`. A rate
+    its maps are tested against the rest, with the options of `significant_regions`. A rate
     above `alpha` means that the references do not stand for a new group.
 
     Without groups, single maps are left out. Ranks then hold by construction, so nothing is
     measured; for the other methods it checks the formula, and not the references.
+
+    >>> maps = uq.rft.simulate(60, (16, 16), fwhm=4, rng=0)  # simulated
+    >>> maps[40:] += 3
+    >>> uq.check_reference(maps, ["dawn"] * 20 + ["noon"] * 20 + ["dusk"] * 20, aligned=False).holds
+    False
     """
     import pandas as pd
 
-    maps, alpha = io.as_raster(reference, "maps", "reference"), check_level(alpha)
-    whole = Reference(maps, **options)  # checks the options, and names a bad map by its own index
-    n, needed = len(maps.array), max(needed_for(alpha), FEWEST)
-    labels = pd.Series(range(n) if groups is None else list(groups))
-    if len(labels) != n or labels.isna().any() or isinstance(groups, str | Mapping):
-        raise ValueError(f"groups must list one name for each of the {n} maps, none missing")
-    codes, names = pd.factorize(labels)
+    maps, items = as_stack(reference, "reference")
+    fit = partial(
+        Reference,
+        aligned=aligned,
+        mask=mask,
+        method=method,
+        alternative=alternative,
+        inference=inference,
+        cluster_p=cluster_p,
+        window=window,
+        warp=warp,
+        spacing=spacing,
+        rng=rng,
+    )
+    whole = fit(maps, progress=progress)  # checks the maps and the options
+    n, needed = len(items), max(needed_for(check_level(alpha)), FEWEST)
+    codes, names = as_groups(range(n) if groups is None else groups, [items])
     table = pd.DataFrame(
         {"maps": np.bincount(codes)}, pd.Index(list(names), name="group", tupleize_cols=False)
     )
     table["references"] = n - table["maps"]
     p_values, singly = np.full(n, np.nan), len(names) == n
-    if singly and whole._rule.ranks:
+    if singly and whole._options.ranks:
         words = [
             "Not checked: without groups of maps, this test holds its level by construction.",
             "Each map would be ranked among all the others, and only the top "
@@ -84,11 +115,11 @@ def check_reference(
             f"too few maps or groups: leaving one group out keeps at most "
             f"{table['references'].max()} references, and α = {alpha:g} needs {needed}"
         )
-    alarms, show = np.zeros(n), options.get("progress", True)
-    with progress_bar(int(usable[codes].sum()), "checking the references", show) as advance:
+    alarms = np.zeros(n)
+    with progress_bar(int(usable[codes].sum()), "checking the references", progress) as advance:
         for code in np.flatnonzero(usable):
             others = replace(maps, array=maps.array[codes != code], names=())
-            fitted = Reference(others, **{**options, "progress": False})
+            fitted = fit(others, progress=False)
             for index in np.flatnonzero(codes == code):
                 result = fitted.test(maps.array[index], alpha=alpha)
                 alarms[index], p_values[index] = result.reject, result.p_value
@@ -104,6 +135,23 @@ def _interval(rate: Any, count: Any, misses: float = MISSES) -> tuple[Any, Any]:
     return low, np.where(rate == 1, 1, special.betaincinv(alarms + 1, quiet, 1 - misses / 2))
 
 
+def _new_group(rates: Array, worth: Array) -> tuple[float, float]:
+    """Student's prediction interval from the groups' rates, on the probit scale.
+
+    A group that is shifted moves along that scale. The groups are taken to differ by no less than
+    their sampling error, and a rate of 0 or 1 leaves its side open.
+    """
+    if len(rates) < 2:
+        return 0, 1
+    shrunk = (rates * worth + 0.5) / (worth + 1)
+    z = special.ndtri(shrunk)
+    sampling = 2 * np.pi * np.exp(z**2) * shrunk * (1 - shrunk) / worth
+    variance = max(z.var(ddof=1), sampling.mean()) * (1 + 1 / len(z))
+    reach = special.stdtrit(len(z) - 1, 1 - MISSES / 2) * variance**0.5
+    low, high = special.ndtr([z.mean() - reach, z.mean() + reach])
+    return min(low, rates.min()), max(high, rates.max())
+
+
 def _judge(table: "DataFrame", alpha: float, p_values: Array, singly: bool) -> ReferenceCheck:
     # A group's maps all meet one threshold, drawn from n references. That correlates their
     # alarms by 1/(n + 2), so they are worth fewer independent maps.
@@ -115,12 +163,17 @@ def _judge(table: "DataFrame", alpha: float, p_values: Array, singly: bool) -> R
     count, alarms = checked["maps"].sum(), int(checked["alarms"].sum())
     rate = alarms / count
     low, high = map(float, _interval(rate, count**2 / (checked["maps"] ** 2 / worth).sum()))
-    holds = bool(low <= alpha and not table["too_many"].any())
+    excess = bool(low > alpha or table["too_many"].any())
+    if not singly:
+        new = _new_group(checked["rate"].to_numpy(), worth[table["alarms"].notna()].to_numpy())
+        low, high = float(min(low, new[0])), float(max(high, new[1]))
+    holds = not excess and len(checked) == len(table)
 
+    verdict = "No clear excess of" if holds else "Too many" if excess else "Not all checked for"
     words = [
-        f"{'No clear excess of' if holds else 'Too many'} false alarms at level {alpha:g}: "
-        f"{alarms:,} of {count:,} clean maps were marked, {rate:.0%} "
-        f"(95% interval {low:.0%} to {high:.0%})."
+        f"{verdict} false alarms at level {alpha:g}: {alarms:,} of {count:,} clean maps were "
+        f"marked, {rate:.0%} (95% interval{' for a new group' * (not singly)} {low:.0%} to "
+        f"{high:.0%})."
     ]
     if singly:
         words.append("Single maps were left out, which checks the method and not the references.")
@@ -138,14 +191,10 @@ def _judge(table: "DataFrame", alpha: float, p_values: Array, singly: bool) -> R
     if len(checked) < len(table):
         skipped = ", ".join(map(str, table.index[table["alarms"].isna()]))
         words.append(f"Not checked, as too few references remain without them: {skipped}.")
-    if not holds:
+    if excess:
         advice = (
-            "Use method='rank'."
-            if singly
-            else (
-                "An alarm may only mean that a map is from another group. Take references from the "
-                "tested map's own group, or from many more groups."
-            )
+            "An alarm may only mean that a map is from another group. Take references from the "
+            "tested map's own group, or from many more groups."
         )
-        words.append(advice)
+        words.append("Use method='rank'." if singly else advice)
     return ReferenceCheck(alpha, rate, (low, high), holds, table, p_values, words)

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import io
-from .._checks import Seed, check_level, scale_warnings
-from ._inferences import needed_for
-from ._methods import ONE_MAP, Options
-from ._search import Search
-from ._standardise import NormalScores, PooledScores
+from .._checks import Array, Seed, check_level, scale_warnings
+from .corrections import needed_for
+from .methods import ONE_MAP, Options
 from .result import Question, TestResult
+from .scores import NormalScores, PooledScores
+from .search import Search
+from .tables import as_stack
 
 if TYPE_CHECKING:
     from ..warp import Warp
@@ -25,7 +26,15 @@ QUESTION = Question(
 
 
 class Reference:
-    """Reference maps made ready to `test` many maps against; see `significant_regions`."""
+    """Do the work on `reference` (N, *S) once; then `.test(observed, alpha=0.05)` is quick.
+
+    `uq.fit_reference` is this class. The options are those of `significant_regions`.
+
+    >>> maps = uq.rft.simulate(42, (16, 16), fwhm=4, rng=0)  # simulated
+    >>> fitted = uq.fit_reference(maps[:39])
+    >>> [fitted.test(one).reject for one in maps[39:] + 6]
+    [True, True, True]
+    """
 
     def __init__(
         self,
@@ -43,64 +52,65 @@ class Reference:
         progress: bool = True,
         rng: Seed = None,
     ) -> None:
-        options = Options(
-            ONE_MAP, method, inference, cluster_p, warp=warp, window=window, progress=progress
-        )
-        maps = io.as_raster(reference, "maps", "reference")
-        search = Search.over(maps, mask, alternative, spacing)
-        rows, inside = search.check(maps, "reference"), search.mask.ravel()
+        options = Options(ONE_MAP, method, inference, cluster_p, progress, warp, window=window)
+        maps = as_stack(reference, "reference")[0]
+        self._search = search = Search.over({"reference": maps}, mask, alternative, spacing)
+        n = len(maps.array)
+        if n < FEWEST:
+            raise ValueError(f"too few reference maps: got {n}, need 4, or 19 for α = 0.05")
         # A copy, so that a fitted reference outlives changes to the user's array.
-        self._values = rows.copy() if inside.all() else rows.compress(inside, axis=1)
-        if len(rows) < FEWEST:
-            raise ValueError(f"too few reference maps: got {len(rows)}, need 4, or 19 for α = 0.05")
-        varies = self._values.min(axis=0) < self._values.max(axis=0)
+        self._values = maps.array.reshape(n, -1).compress(search.mask.ravel(), axis=1)
+        self.aligned, self._options = aligned, options
+        self._null, self._mean = self._fit(self._values, search, rng)
+        self.method, self.inference = options.method, options.inference
+        self.cluster_p, self.window, self.warp = options.cluster_p, window, options.warp
+
+    def _fit(self, values: Array, search: Search, rng: Seed = None) -> tuple[Any, Array]:
+        """The null of references (N, pixels of the mask), and what a map is expected to be."""
+        varies = values.min(axis=0) < values.max(axis=0)
         if not varies.any():
             raise ValueError("reference is constant at every pixel inside the mask")
-        self._search, self._mean = search.keeping(varies), self._values.mean(axis=0, dtype=float)
-        if not aligned:
-            self._mean[:] = self._mean[varies].mean()
-        given = self._values, aligned, self._search, options
-        options.fit_warp(lambda: NormalScores(*given).fields(), self._search, rng)
-        self._rule = options.rule((PooledScores if options.rule.ranks else NormalScores)(*given))
-        self.aligned, self.method, self.inference = aligned, options.method, options.inference
-        self.cluster_p, self.window, self.warp = options.cluster_p, window, options.warp
+        search, options = search.keeping(varies), self._options
+        given = values, self.aligned, search, options
+        options.fit_warp(lambda: NormalScores(*given).fields(), search, rng)
+        mean = values.mean(axis=0, dtype=float)
+        if not self.aligned:
+            mean[:] = mean[varies].mean()
+        return (PooledScores if options.ranks else NormalScores)(*given), mean
 
     def test(self, observed: Any, *, alpha: float = 0.05) -> TestResult:
         """Test one map (*S,). Testing many needs a correction over maps as well."""
-        search, n = self._search, len(self._values)
-        if n < (needed := needed_for(check_level(alpha))) and self._rule.is_test:
+        options, references, n = self._options, self._values, len(self._values)
+        if n < (needed := needed_for(check_level(alpha))) and options.is_test:
             raise ValueError(
                 f"too few reference maps for α = {alpha:g}: got {n}, need at least {needed}"
             )
         raster = io.as_raster(observed, "map", "observed")
-        values = search.check(raster, "observed", stack=False)[0][search.mask.ravel()]
-        notes = scale_warnings({"observed": values, "reference": self._values})
-        values, kept = values.astype(float), search.kept
-        search = search.placed(raster, "observed")
-        departs = ~kept & (values != self._values[0])
-        if departs.any() and self._rule.ranks:
-            search = search.keeping(kept | departs)
-        elif departs.any():
+        search, null, mean = self._search.joined(raster, "observed"), self._null, self._mean
+        if search.n_missing > self._search.n_missing:  # the references must lose those pixels too
+            references = references.compress(search.mask[self._search.mask], axis=1)
+            null, mean = self._fit(references, search)
+        values, kept = raster.array[search.mask], null.search.kept
+        notes = scale_warnings({"observed": values, "reference": references})
+        values = values.astype(float)
+        departs = ~kept & (values != references[0])
+        search = search.keeping(kept | departs if options.ranks else kept)
+        if departs.any() and not options.ranks:
             notes.append(
                 f"the map differs at {departs.sum():,} pixels where all references are equal. "
                 "This method cannot test them; method='rank' can."
             )
-        found = self._rule.correct(values, search, alpha)
-        if self._rule.is_test and self._rule.null.highest <= found.threshold < np.inf:
+        found = options.rule(null, values, search, alpha)
+        if options.is_test and null.highest <= found.limit < np.inf:
             raise ValueError(
                 f"too few reference maps, or too many tied values, for {self.method!r} to "
                 f"reach α = {alpha:g}: got {n} maps; give more, or use method='rank'"
             )
-        about: Any = {"method": self.method, "alpha": alpha, "notes": notes}
-        return TestResult(QUESTION, search, found, effect=values - self._mean, **about)
+        question = QUESTION._replace(assumed=f"{n:,} independent references", n_units=n)
+        return TestResult(question, search, found, options, alpha, values - mean, notes)
 
 
-def fit_reference(reference: Any, **options: Any) -> Reference:
-    """Do the work on `reference` (N, *S) once; then `.test(observed, alpha=0.05)` is quick.
-
-    The options are those of `significant_regions`, except `alpha`.
-    """
-    return Reference(reference, **options)
+fit_reference = Reference
 
 
 def significant_regions(
@@ -124,7 +134,8 @@ def significant_regions(
 
     Null: the map and the references are exchangeable. N must be at least 1/α − 1. With
     `aligned` a pixel is compared with the same pixel of the references (faces, a car's camera);
-    without, with all their pixels (tiles of land). Maps and mask may be arrays or paths.
+    without, with all their pixels (tiles of land). Maps and mask may be arrays or paths. A
+    pixel that is NaN in any map is left out, and counted.
 
     "rank" ranks the map's largest z-score among the references' own, and is exact for any N.
     "rft" makes the values Gaussian and applies the kinematic formula; "warp" does so after a
@@ -137,8 +148,24 @@ def significant_regions(
     exact too. It finds wide signals in heavy-tailed maps, such as entropy. A marked cluster or
     window holds some signal; its single pixels need not. `check_reference` says whether the
     references can be trusted.
+
+    >>> maps = uq.rft.simulate(40, (16, 16), fwhm=4, rng=0)  # simulated
+    >>> maps[0, 4:8, 4:8] += 8
+    >>> uq.significant_regions(maps[0], maps[1:]).p_value
+    0.025
     """
-    where: Any = {"aligned": aligned, "mask": mask, "alternative": alternative, "spacing": spacing}
-    how: Any = {"method": method, "inference": inference, "cluster_p": cluster_p, "warp": warp}
-    fitted = Reference(reference, **where, **how, window=window, progress=progress, rng=rng)
+    fitted = Reference(
+        reference,
+        aligned=aligned,
+        mask=mask,
+        method=method,
+        alternative=alternative,
+        inference=inference,
+        cluster_p=cluster_p,
+        window=window,
+        warp=warp,
+        spacing=spacing,
+        progress=progress,
+        rng=rng,
+    )
     return fitted.test(observed, alpha=alpha)

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .. import io
-from .._checks import Array, choose
-from ..io.storage import PathLike
-from ._corrections import Correction
-from ._inferences import Cluster, label
-from ._search import Search
+from .._checks import Array, as_mask, choose
+from .corrections import Correction, label
+from .methods import Options
+from .search import Search
+from .shares import TrueShares
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -24,6 +24,9 @@ class Question(NamedTuple):
     above: str  # what a significantly positive pixel means
     below: str
     effect: str  # what `TestResult.effect` measures
+    assumed: str = ""
+    n_units: int = 0
+    adjusted_for: tuple[str, ...] = ()
 
 
 class TestResult:
@@ -37,6 +40,10 @@ class TestResult:
 
     A scan's `mask` is the union of its significant windows, `window` pixels wide, and of the
     single pixels beyond `threshold`. `caveat` says in words what a cluster or window vouches for.
+
+    `n_units` counts what was taken as independent, and `adjusted_for` names the covariates.
+    `n_missing` and `n_constant` count the pixels left out. If `withheld`, no test was run, and
+    `notes` says why.
     """
 
     __test__ = False  # not a pytest class
@@ -45,62 +52,93 @@ class TestResult:
         self,
         question: Question,
         search: Search,
-        correction: Correction,
-        *,
-        method: str,
+        found: Correction,
+        options: Options,
         alpha: float,
         effect: Array,
         notes: list[str],
-        statistic: Array | None = None,
-        height: float | None = None,
-        pixel_sizes: Array | None = None,
+        shares: TrueShares | None = None,
     ) -> None:
-        self._marks: Any = correction.marks if height is None else Cluster(height, pixel_sizes)
-        self.window, self.caveat = self._marks.window, self._marks.caveat
-        statistic = correction.statistic if statistic is None else statistic
         self.question, self.null, self.notes = question, question.null, notes
-        self.method, self.alpha, self.alternative = method, alpha, search.alternative
-        self.bound, self.search_region = correction.bound, search.region
-        self.search_mask = search.mask  # as given, with its constant pixels
-        self.n_constant = int(search.mask.sum() - search.region.sum())
-        self.statistic, self.effect = search.spread(statistic), search.spread(effect[search.kept])
-        self.spacing = search.grid.spacing or (1.0,) * search.mask.ndim
-        self.affine, self.inference = search.grid.affine, self._marks.name
-        self._search, self._correction = search, correction
-        limits = self._marks.thresholds(correction.threshold, search.signs[0])
-        self.threshold, self.size_threshold, self._rule = limits
-        self._evidence = self._marks.evidence(statistic, search)
-        self.mask = search.spread(self._evidence > correction.threshold, False)
+        self.n_units, self.adjusted_for = question.n_units, question.adjusted_for
+        self.method, self.alpha, self.alternative = options.method, alpha, search.alternative
+        self.inference = "peak" if found.height is None else options.inference
+        self.window = options.window if self.inference == "scan" else None
+        self.bound, self.withheld = found.bound, bool(found.no_verdict) and options.is_test
+        self.search_mask, self.search_region = search.mask, search.region
+        self.n_missing, self.n_constant = search.n_missing, int((~search.kept).sum())
+        self.grid, self.affine = search.grid, search.grid.affine
+        self.spacing = search.grid.units().spacing
+        self.statistic = search.on_grid(found.statistic)
+        self.effect = search.on_grid(effect[search.kept])
+        self.threshold = search.signs[0] * (found.limit if found.height is None else found.height)
+        self.size_threshold = found.limit if self.inference == "cluster" else None
+        self.mask = search.on_grid(found.evidence > found.limit, False)
         self.reject = bool(self.mask.any())
-        strongest = self._evidence.max(initial=-np.inf, keepdims=True)
-        self.p_value = float(correction.p_values(strongest)[0])
+        self.p_value = float(found.p_values(found.evidence.max(initial=-np.inf, keepdims=True))[0])
+        self._search, self._found, self._shares = search, found, shares
+        warp = options.warp if self.inference == "cluster" else None
+        self._pixel_sizes = None if warp is None else warp.pixel_sizes
 
     @cached_property
     def p_values(self) -> Array:
-        return self._search.spread(self._correction.p_values(self._evidence), 1.0)
+        return self._search.on_grid(self._found.p_values(self._found.evidence), 1.0)
 
     @property
     def above(self) -> Array:
-        """Significant pixels on the high side. In `compare_models`, b is surer there."""
-        sides = self._marks.sides(self.statistic[self.search_region])
-        return self.mask & self._search.spread(sides > 0, False)
+        """Significant pixels on the high side: a is above b, or the maps rise with the variable."""
+        sides = self._found.statistic if self._found.sides is None else self._found.sides
+        return self.mask & self._search.on_grid(sides > 0, False)
 
     @property
     def below(self) -> Array:
-        """The other significant pixels. In `compare_models`, a is surer there."""
+        """The other significant pixels."""
         return self.mask & ~self.above
 
     @property
     def pixelwise(self) -> Array:
         """Pixels that are significant on their own: all of `mask` for peaks, none for clusters."""
-        alone = np.broadcast_to(self._marks.alone, self._evidence.shape)
-        return self.mask & self._search.spread(alone, False)
+        alone = np.broadcast_to(self._found.alone, self._found.evidence.shape)
+        return self.mask & self._search.on_grid(alone, False)
+
+    @property
+    def caveat(self) -> str:
+        if self.window is None:
+            somewhere = "each marked cluster holds some signal, which may be anywhere in it"
+            return somewhere if self.inference == "cluster" else ""
+        shape = "×".join(str(min(self.window, side)) for side in self.mask.shape)
+        return (
+            f"each marked window of {shape} pixels holds some signal, which may be anywhere in "
+            f"it. Pixels that are significant on their own: {self.pixelwise.sum():,}"
+        )
+
+    def true_share(self, region: Any) -> float:
+        """A lower bound on the share of the boolean `region` (*S,) at which the null is false.
+
+        With a chance of 1 − α it holds for all regions at once, also for those that you choose
+        after looking. The first call repeats the permutations; see `shares.py` for the method.
+
+        >>> a, b = uq.rft.simulate(40, (16, 16), fwhm=3, rng=0).reshape(2, 20, 16, 16)  # simulated
+        >>> a[:, :8] += 4
+        >>> round(uq.compare_models(a, b, rng=0).true_share(np.ones((16, 16))), 1)
+        0.5
+        """
+        if self._shares is None:
+            raise ValueError("true_share needs a verdict on a sample, by method='permutation'")
+        region = io.as_raster(region, "mask", "region")
+        inside = as_mask(region, io.common_grid({"the result": self.grid, "region": region}).shape)
+        if not inside.any():
+            raise ValueError("region is empty: it must be true at one pixel or more")
+        true = self._shares.at_least(
+            self._search.oriented(self.statistic[inside & self.search_region])
+        )
+        return true / int(inside.sum())
 
     @property
     def window_centres(self) -> Array:
         """The centres of a scan's significant windows, strongest first: (count, D) indices."""
-        scores = self._marks.centres
-        order = np.argsort(-scores, kind="stable")[: (scores > self._correction.threshold).sum()]
+        scores = self._found.centres
+        order = np.argsort(-scores, kind="stable")[: (scores > self._found.limit).sum()]
         return np.argwhere(self.search_region)[order]
 
     @cached_property
@@ -127,33 +165,40 @@ class TestResult:
         at_peak = tuple(peaks.T)
         table = pixels.size().to_frame("pixels")
         table["size"] = table["pixels"] * np.prod(self.spacing)
-        if self._marks.pixel_sizes is not None:
-            weights = self._marks.pixel_sizes[self.mask]
+        if self._pixel_sizes is not None:
+            weights = self._pixel_sizes[self.mask]
             table["warped_size"] = np.bincount(self.cluster_labels[self.mask], weights)[1:]
         table["peak"] = [tuple(peak) for peak in peaks.tolist()]
         table["statistic"], table["p_value"] = self.statistic[at_peak], pixels["p_value"].min()
         table["mean_effect"] = pixels["effect"].mean()
         table["finding"] = np.where(self.above[at_peak], self.question.above, self.question.below)
+        if self._shares is not None:
+            true = pixels["strength"].apply(self._shares.at_least)
+            table["true_share"] = true / table["pixels"]
         return table
 
-    def plot(self, **options: Any) -> Any:
+    def plot(self, *, image: Any = None, index: int | None = None, ax: Any = None) -> Any:
         """Draw the statistic with the significant region outlined; see `uq.viz.plot_result`."""
         from ..viz import plot_result
 
-        return plot_result(self, **options)
+        return plot_result(self, image=image, index=index, ax=ax)
 
-    def save(self, path: PathLike, *, what: str = "mask") -> None:
-        """Write one of the maps with `uq.io.write`. NIfTI gets the input's affine."""
+    def save(self, path: io.PathLike, *, what: str = "mask") -> None:
+        """Write one of the maps with `uq.io.write`, on the inputs' grid."""
         maps = ("mask", "p_values", "statistic", "effect", "cluster_labels")
-        array = getattr(self, choose(what, maps, "what"))
-        io.write(path, io.Raster(array, self.spacing, self.affine, frame=self._search.grid.frame))
+        io.write(path, io.Raster.on(self.grid, getattr(self, choose(what, maps, "what"))))
 
     def __repr__(self) -> str:
-        question, correction = self.question, self._correction
+        question, height = self.question, f"{self.threshold:.3g}"
+        rule = {
+            "peak": f"threshold {height}",
+            "cluster": f"clusters of over {self._found.limit:.4g} pixels beyond {height}",
+            "scan": f"a scan of windows, and of single pixels beyond {height}",
+        }[self.inference]
         word = "Significant" if self.reject else "Nothing significant"
         lines = [f"{word} at level {self.alpha:g} (p = {self.p_value:.2g})."]
-        if correction.no_verdict:
-            lines = [f"No verdict: {correction.no_verdict}."]
+        if self._found.no_verdict:
+            lines = [f"No verdict: {self._found.no_verdict}."]
         for found, meaning in ((self.above, question.above), (self.below, question.below)):
             if found.any():
                 size = f"{question.effect} averages {self.effect[found].mean():+.2g}"
@@ -165,10 +210,11 @@ class TestResult:
             lines.append(f"Meaning: {self.caveat}.")
         lines += [
             f"Null: {self.null}.",
-            f"Method: {self.method}, {self.alternative}, {self._rule}.",
+            f"Assumed: {question.assumed}.",
+            f"Method: {self.method}, {self.alternative}, {rule}.",
             f"Bound: {self.bound}.",
-            f"Searched: {self.search_region.sum():,} pixels; {self.n_constant:,} constant ones "
-            "left out.",
+            f"Searched: {self.search_region.sum():,} pixels; {self.n_constant:,} constant and "
+            f"{self.n_missing:,} missing ones left out.",
             *(f"Note: {note}" for note in self.notes),
         ]
         return "\n".join(textwrap.fill(line, 96, subsequent_indent="  ") for line in lines)

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import Array, as_mask, per_axis
+from .. import io
+from .._checks import Array, per_axis
 from .._progress import shown
-from .geometry import Axes, corner, intrinsic_volumes, subsets, whole_cells
+from .geometry import Axes, corner, intrinsic_volumes, pixel_sides, subsets, whole_cells
 from .smoothness import FOUR_LN_2, to_unit_length, varying
 
 # Pixels at a time, which bounds the memory and keeps the work in cache. It is well above 2¹⁴ so
@@ -16,10 +17,13 @@ from .smoothness import FOUR_LN_2, to_unit_length, varying
 PIECE = 20_000
 
 
-def lkc_from_fwhm(mask: Any, *, fwhm: Any, spacing: Any = 1.0) -> Array:
-    """L_d = μ_d · (4 ln 2 / FWHM²)^(d/2) for d = 0 … D. `fwhm` may differ by axis."""
-    mask = as_mask(mask)
-    resels = per_axis(spacing, mask.ndim, "spacing") / per_axis(fwhm, mask.ndim, "fwhm")
+def lkc_from_fwhm(mask: Any, *, fwhm: Any, spacing: Any = None) -> Array:
+    """L_d = μ_d · (4 ln 2 / FWHM²)^(d/2) for d = 0 … D. `fwhm` may differ by axis.
+
+    It is in the units of `spacing`: by default those of the mask's file, and pixels for an array.
+    """
+    mask = io.as_raster(mask, "mask", "mask")
+    resels = pixel_sides(mask.grid, spacing) / per_axis(fwhm, mask.array.ndim, "fwhm")
     return intrinsic_volumes(mask, spacing=resels * FOUR_LN_2**0.5)
 
 
@@ -28,7 +32,7 @@ def lkc_from_residuals(fields: Any, *, mask: Any = None, progress: bool = True) 
 
     Each pixel becomes the point in Rᴺ given by its normalised residuals, and the result is the
     intrinsic volumes of the triangulated lattice there (Taylor & Worsley 2007). It does not
-    depend on the pixel spacing. Constant pixels are left out.
+    depend on the pixel spacing. Constant and NaN pixels are left out.
     """
     fields, mask = varying(fields, mask)
     pieces = shown(list(_pieces(fields, mask, 1)), "curvatures", progress)

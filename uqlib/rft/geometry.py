@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import Array, as_finite, as_mask, per_axis
+from .. import io
+from .._checks import Array, as_mask, per_axis
 
 Axes = tuple[int, ...]
 
@@ -33,14 +34,24 @@ def whole_cells(mask: Array) -> Iterator[tuple[Axes, Array]]:
         yield cell, np.logical_and.reduce(corners)
 
 
-def intrinsic_volumes(mask: Any, *, spacing: Any = 1.0) -> Array:
-    """μ₀ … μ_D of `mask` (*S,), in the units of `spacing` (Worsley et al. 1996).
+def pixel_sides(grid: io.Grid, spacing: Any) -> Array:
+    """A user's `spacing` by axis; else the grid's own, or 1 if it has none."""
+    sides = grid.units().spacing if spacing is None else spacing
+    return per_axis(sides, len(grid.shape), "spacing")
+
+
+def intrinsic_volumes(mask: Any, *, spacing: Any = None) -> Array:
+    """μ₀ … μ_D of `mask` (*S,), in the units of `spacing` or of its file (Worsley et al. 1996).
 
     In 2D: the Euler characteristic, half the perimeter, and the area. Pixels are points, so n
     of them span n − 1, and only neighbours along an axis are joined.
+
+    >>> uq.rft.intrinsic_volumes(np.ones((3, 4))).tolist()
+    [1.0, 5.0, 6.0]
     """
-    mask = as_mask(mask)
-    spacing, volumes = per_axis(spacing, mask.ndim, "spacing"), np.zeros(mask.ndim + 1)
+    raster = io.as_raster(mask, "mask", "mask")
+    mask, spacing = as_mask(raster), pixel_sides(raster.grid, spacing)
+    volumes = np.zeros(mask.ndim + 1)
     for cell, whole in whole_cells(mask):
         for face in subsets(cell):
             sign = (-1) ** (len(cell) - len(face))
@@ -51,7 +62,9 @@ def intrinsic_volumes(mask: Any, *, spacing: Any = 1.0) -> Array:
 def euler_characteristic(field: Any, threshold: float = 0.5, *, mask: Any = None) -> int:
     """φ of the excursion set {field ≥ threshold}: pieces − holes (+ hollows in 3D).
 
-    The default threshold suits a field that is already a boolean set.
+    The default threshold suits a field that is already a boolean set. NaN is outside the set.
     """
-    field = as_finite(field, "field")
-    return int(intrinsic_volumes((field >= threshold) & as_mask(mask, field.shape))[0])
+    field = io.as_raster(field, "map", "field")
+    mask = None if mask is None else io.as_raster(mask, "mask", "mask")
+    inside = as_mask(mask, io.common_grid({"field": field, "mask": mask}).shape)
+    return int(intrinsic_volumes((field.array >= threshold) & inside)[0])

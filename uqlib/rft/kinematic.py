@@ -29,6 +29,9 @@ def threshold(
 
     `poisson=True` solves 1 − exp(−EEC) = α, as SPM does. The result is infinite if the curve is
     still above α at u = 1e5, as with too few degrees of freedom.
+
+    >>> round(uq.rft.threshold(uq.rft.lkc_from_fwhm(np.ones((64, 64)), fwhm=8)), 1)
+    3.7
     """
     target = -np.log1p(-check_level(alpha)) if poisson else check_level(alpha)
 

@@ -5,51 +5,47 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import Array, as_array, as_mask, per_axis, warn
+from .. import io
+from .._checks import Array, as_mask
 from .._progress import shown
-from .geometry import corner
+from .geometry import corner, pixel_sides
 
 FOUR_LN_2 = 4 * math.log(2)  # the variance of a unit field's derivative, times FWHM²
 ROUNDING = 16  # values this many machine epsilons apart differ by rounding error alone
 LARGEST = 1e100  # beyond it and its inverse, sums of squares leave the range of float64
-PIXELS = float("1")  # the default spacing: told from a user's 1.0 by its identity
+
+
+def _placed(fields: Any, mask: Any) -> tuple[Array, Any, io.Grid]:
+    fields = io.as_raster(fields, "maps", "fields")
+    mask = None if mask is None else io.as_raster(mask, "mask", "mask")
+    if not 2 <= fields.array.ndim <= 4 or len(fields.array) < 4:
+        raise ValueError(f"fields must have shape (N, *S) with N ≥ 4, got {fields.shape}")
+    return fields.array, mask, io.common_grid({"fields": fields, "mask": mask})
 
 
 def varying(fields: Any, mask: Any) -> tuple[Array, Array]:
-    """The checked fields (N, *S), and the mask without pixels that are constant up to rounding."""
-    fields = as_array(fields, "fields")
-    if not 2 <= fields.ndim <= 4 or len(fields) < 4:
-        raise ValueError(f"fields must have shape (N, *S) with N ≥ 4, got {fields.shape}")
-    mask = as_mask(mask, fields.shape[1:])
+    """The fields (N, *S), and the mask without pixels that are NaN or constant up to rounding."""
+    fields, mask, grid = _placed(fields, mask)
     lowest, highest = fields.min(axis=0), fields.max(axis=0)
-    if (bad := mask & ~(np.isfinite(lowest) & np.isfinite(highest))).any():
+    mask = as_mask(mask, grid.shape) & ~np.isnan(lowest)
+    if (bad := mask & (np.isinf(lowest) | np.isinf(highest))).any():
         pixel = tuple(np.argwhere(bad)[0].tolist())
-        raise ValueError(f"fields must be finite, got NaN or infinity at pixel {pixel}")
+        raise ValueError(f"fields must be finite, got infinity at pixel {pixel}")
     low, high = (np.where(mask, end, 0).astype(float) for end in (lowest, highest))
-    size, spread = np.maximum(-low, high), high - low
-    if not (mask := spread > _rounding_error(size, spread, fields.dtype)).any():
+    size, width = np.maximum(-low, high), high - low
+    if not (mask := width > _rounding_error(size, width, fields.dtype)).any():
         raise ValueError("fields must vary at some pixel inside the mask")
     return fields if 1 / LARGEST < size.max() < LARGEST else fields / size.max(), mask
 
 
-def _rounding_error(size: Array, spread: Array, dtype: Any) -> Any:
+def _rounding_error(size: Array, width: Array, dtype: Any) -> Any:
     if dtype.kind != "f":
         return 0
     with np.errstate(over="ignore"):
         single = (size.astype(np.float32) == size).all()  # also if widened after the fact
     own = max(ROUNDING * np.finfo(np.float32 if single else float).eps, np.finfo(dtype).eps)
     # Residuals of constants lie around 0, where only the other pixels give a scale.
-    return np.maximum(own * size, ROUNDING * np.finfo(float).eps * spread.max())
-
-
-def _spacing(fields: Any, spacing: Any, ndim: int) -> Array:
-    """The spacing by axis. Pixels are the default, which a file's own spacing makes ambiguous."""
-    if spacing is PIXELS and (own := getattr(fields, "spacing", None)) and set(own) != {1}:
-        warn(
-            f"the fields' pixels measure {own}, but the answer is in pixels. Pass "
-            "spacing=fields.spacing for their units, or spacing=1 for pixels."
-        )
-    return per_axis(spacing, ndim, "spacing")
+    return np.maximum(own * size, ROUNDING * np.finfo(float).eps * width.max())
 
 
 def to_unit_length(fields: Array, mask: Array) -> Array:
@@ -78,30 +74,38 @@ def _steps(residuals: Array, mask: Array, axis: int) -> tuple[Array, Array, Any,
 
 
 def estimate_fwhm(
-    fields: Any, *, mask: Any = None, spacing: Any = PIXELS, progress: bool = True
+    fields: Any, *, mask: Any = None, spacing: Any = None, progress: bool = True
 ) -> Array:
     """The FWHM along each axis, (D,), from N null fields or residuals (N, *S).
 
-    It is in the units of `spacing`: pixels by default, also for a `Raster`, which then warns.
+    It is in the units of `spacing`: by default those of the fields' files (millimetres, or metres
+    on a map), and pixels for an array.
+
+    >>> fields = uq.rft.simulate(100, (32, 32), fwhm=5, rng=0)
+    >>> uq.rft.estimate_fwhm(uq.io.Raster(fields, spacing=(2, 3))).round().tolist()
+    [10.0, 15.0]
     """
+    fields, mask, grid = _placed(fields, mask)
     residuals, mask = unit_residuals(fields, mask)
     axes = shown(range(mask.ndim), "smoothness", progress)
     steps = (_steps(residuals, mask, axis)[:2] for axis in axes)
     with np.errstate(invalid="ignore", divide="ignore"):  # an axis without neighbours gives NaN
         squares = np.array([np.square(step).sum() / inside.sum() for step, inside in steps])
         pixels = np.sqrt(FOUR_LN_2 / _roughness(squares, len(residuals)))
-    return pixels * _spacing(fields, spacing, mask.ndim)
+    return pixels * pixel_sides(grid, spacing)
 
 
 def local_metric(
-    fields: Any, *, mask: Any = None, spacing: Any = PIXELS, progress: bool = True
+    fields: Any, *, mask: Any = None, spacing: Any = None, progress: bool = True
 ) -> Array:
     """Λ(s), the covariance of the standardised fields' gradient, (*S, D, D).
 
-    It is NaN outside the mask, and where a pixel lacks a neighbour along some axis.
+    It is NaN outside the mask, and where a pixel lacks a neighbour along some axis. Lengths are
+    as in `estimate_fwhm`.
     """
+    fields, mask, grid = _placed(fields, mask)
     values, mask = varying(fields, mask)
-    spacing = _spacing(fields, spacing, mask.ndim)
+    spacing = pixel_sides(grid, spacing)
     # All gradients at once would fill the memory, so take slabs, with one more row on either side.
     rows, slabs = max(8, len(mask) // 16), []
     for start in shown(range(0, len(mask), rows), "smoothness", progress):
@@ -129,7 +133,7 @@ def _metric(residuals: Array, mask: Array, spacing: Array) -> Array:
 
 
 def local_fwhm(
-    fields: Any, *, mask: Any = None, spacing: Any = PIXELS, progress: bool = True
+    fields: Any, *, mask: Any = None, spacing: Any = None, progress: bool = True
 ) -> Array:
     """The FWHM at each pixel, √(4 ln 2) · det Λ(s)^(−1/2D), (*S,); see `local_metric`."""
     metric = local_metric(fields, mask=mask, spacing=spacing, progress=progress)

@@ -1,18 +1,21 @@
 """Put one map and its references on a common scale."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from .._checks import Array
 from .._chunks import chunks
 from .._progress import shown
 from ..rft.marginals import normal_scores
-from ._corrections import Pixels
-from ._methods import Options
-from ._search import BATCH_VALUES, BLOCK, Search, take
+from .corrections import Pixels
+from .formula import Formula
+from .methods import Options
+from .search import BATCH_VALUES, BLOCK, Search, take
 
 TIE = 1e-12  # a reference this close counts as at least as extreme
 # Real maps have pixels that are almost always 0, where any flicker would score as an outlier and
@@ -32,11 +35,12 @@ class PooledScores:
     Treating all N + 1 maps alike is what makes the rank test exact. `values` is (N, pixels).
     """
 
-    SHORTLIST, draws, highest = 64, "references", np.inf
+    SHORTLIST = 64
+    highest = np.inf  # no score is out of reach
 
     def __init__(self, values: Array, aligned: bool, search: Search, options: Options) -> None:
         self.values, self.varies, self.aligned, self.options = values, search.kept, aligned, options
-        self.oriented, n, pixels = search.oriented, len(values), np.flatnonzero(self.varies)
+        self.search, n, pixels = search, len(values), np.flatnonzero(self.varies)
         self.mean, self.variance = _mean_and_variance(values)
         # One more map barely moves a reference's scores, so its peak is among its top few pixels.
         if aligned:
@@ -60,7 +64,7 @@ class PooledScores:
 
         for part in shown(chunks(len(pixels), BLOCK), "references", self.options.progress):
             at = pixels[part]
-            z = self.oriented((take(self.values, at) - self.mean[at]) / scale[at])
+            z = self.search.oriented((take(self.values, at) - self.mean[at]) / scale[at])
             found.append(best(at[None], z))
         top, z = best(*map(np.hstack, zip(*found, strict=True)))
         return top, z.min(axis=1)
@@ -86,7 +90,7 @@ class PooledScores:
 
         return (observed[kept] - centre) / scale, batches
 
-    def excursions(self, observed: Array, search: Search) -> tuple[Array, float, Iterator[Any]]:
+    def excursions(self, observed: Array, search: Search) -> tuple[Array, float, list[Any]]:
         """The scores of the map, the height that forms clusters, and where references pass it."""
         scores, batches = self.standardised(observed, search)
         total = (len(self.values) + 1) * len(scores)
@@ -99,21 +103,55 @@ class PooledScores:
             top = np.partition(top, -count)[-count:] if len(top) > count else top
         quantile = np.interp(fraction, (0, 1), np.resize(np.sort(top)[:2], 2))
         height = float(min(quantile, np.unique(ends)[-2:][0]))  # saturated maps pass it too
-        return scores, height, ([sign * z > height for sign in search.signs] for _, z in batches())
+        sets = ([sign * z > height for sign in search.signs] for _, z in batches())
+        return scores, height, [sets]
 
-    def peaks(self, observed: Array, search: Search) -> tuple[Array, Array]:
+    def peaks(self, observed: Array, search: Search) -> tuple[Array, list[Array]]:
         """The scores of the map, and the most extreme score of each reference (N,)."""
         kept = search.kept
         centre, scale = self._pooled(observed, kept)
 
         def peak(values: Array, at: Array) -> Array:
-            return self.oriented((values - centre[at]) / scale[at]).max(axis=-1, initial=-np.inf)
+            return search.oriented((values - centre[at]) / scale[at]).max(axis=-1, initial=-np.inf)
 
         alike = np.flatnonzero(kept & ~self.varies)  # only the tested map differs there
         peaks = np.maximum(peak(self.top_values, self.top), peak(self.values[0, alike], alike))
         for row in np.flatnonzero(peaks < self.ceilings):
             peaks[row] = peak(self.values[row, kept], kept)
-        return ((observed - centre) / scale)[kept], peaks + TIE
+        return ((observed - centre) / scale)[kept], [peaks + TIE]
+
+    def in_words(self, nulls: list[Array]) -> str:
+        return f"{len(self.values):,} references"
+
+    @cached_property
+    def _twice_ranks(self) -> Array:
+        """Mid-ranks are whole or halves, so twice them fit in small integers."""
+        from scipy.stats import rankdata  # scipy.stats is slow to load
+
+        twice = np.empty(self.values.shape, np.min_scalar_type(2 * len(self.values) + 2))
+        for part in chunks(twice.shape[1], BLOCK):
+            twice[:, part] = 2 * rankdata(self.values[:, part], axis=0)
+        return twice
+
+    def rank_scores(self, observed: Array, kept: Array) -> tuple[Array, Callable[[slice], Array]]:
+        """Φ⁻¹ of ranks among the N + 1 maps: the map's own, and those of any rows of references."""
+        values, n = self.values, len(self.values) + 1
+        if not self.aligned:
+            reach = np.min_scalar_type(np.abs(observed).max())
+            pool = np.empty((n, kept.sum()), np.result_type(values, reach, np.float32))
+            for row, source in zip(pool, [observed, *values], strict=True):
+                row[:] = source[kept]
+            pool.ravel().sort()
+            to_normal = normal_scores(pool.ravel())
+            return to_normal(observed[kept]), lambda rows: to_normal(values[rows][:, kept])
+        table = special.ndtri((np.arange(2 * n + 1) - 1) / (2 * n))
+        own = 2 + (values < observed).sum(axis=0) + (values <= observed).sum(axis=0)
+
+        def of_references(rows: slice) -> Array:
+            twice = self._twice_ranks[rows] + (values[rows] > observed) + (values[rows] >= observed)
+            return table[twice.compress(kept, axis=1)]
+
+        return table[own[kept]], of_references
 
 
 class NormalScores:
@@ -153,6 +191,10 @@ class NormalScores:
         for field, row in zip(scores, rows, strict=True):
             field[self.search.region] = self.to_normal(self._against_the_others(row))
         return scores
+
+    @cached_property
+    def formula(self) -> Formula:
+        return Formula(self)
 
     def scores(self, observed: Array, search: Search) -> Array:
         """Scores stop at the most extreme reference value: nothing is known beyond it."""
