@@ -3,8 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from .factors import FactorModel, flow_probabilities
+from .factors import FactorModel, sparse_flows
 from .inference import TestResult
+from .io import common_grid
+
+COLUMNS = ["cluster", "factor", "share", "pixels_moved", "from_class", "to_class", "direction"]
 
 
 def explain_clusters(
@@ -18,26 +21,21 @@ def explain_clusters(
     - `cluster`, as in `result.clusters`, and `factor`, an index into z;
     - `pixels_moved`: how many of the cluster's pixels the factor changes on average, ½‖F‖₁;
     - `share`: its part of that count over all factors; rows below `min_share` are left out;
-    - `from_class` and `to_class`: the factor's largest flow there.
+    - `from_class` and `to_class`: the factor's largest flow there;
+    - `direction`: +1 or −1, the way to move z[factor] for that flow.
 
     A cluster that no factor moves has no row.
     """
-    if result.mask.shape != model.shape:
-        raise ValueError(
-            f"result and model must describe one image, got shapes {result.mask.shape} "
-            f"and {model.shape}"
-        )
-    rows = []
-    for cluster in result.clusters.index:
-        inside = result.cluster_labels == cluster
-        part = FactorModel(model.mean[inside], model.loadings[inside], class_axis=-1)
-        transfers = np.zeros((model.n_classes, model.n_classes, model.rank))  # from, to, factor
-        np.add.at(transfers, part.predict(), flow_probabilities(part).clip(0))
-        moved = transfers.sum(axis=(0, 1))
+    common_grid({"result": result, "model": model})
+    rows, kinds = [], (2, model.n_classes, model.n_classes)
+    for cluster in range(1, result.cluster_labels.max() + 1):
+        flows = sparse_flows(model.part(np.flatnonzero(result.cluster_labels == cluster)))
+        moved = np.abs(flows.values).sum(axis=0, dtype=float)
         for factor in np.argsort(-moved, kind="stable"):
             if moved[factor] > 0 and (share := moved[factor] / moved.sum()) >= min_share:
-                source, sink = divmod(int(transfers[..., factor].argmax()), model.n_classes)
-                names = model.class_names[source], model.class_names[sink]
-                rows.append((cluster, factor, share, moved[factor], *names))
-    columns = ["cluster", "factor", "share", "pixels_moved", "from_class", "to_class"]
-    return pd.DataFrame(rows, columns=columns)
+                values = flows.values[:, factor]
+                kind = np.ravel_multi_index((values > 0, flows.sources, flows.targets), kinds)
+                rises, *ends = np.unravel_index(np.bincount(kind, np.abs(values)).argmax(), kinds)
+                names = [model.class_names[end] for end in ends]
+                rows.append((cluster, factor, share, moved[factor], *names, 1 if rises else -1))
+    return pd.DataFrame(rows, columns=COLUMNS)

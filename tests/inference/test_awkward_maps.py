@@ -51,8 +51,44 @@ def test_memory_stays_within_the_documented_multiple(name, rng):
 
 @pytest.mark.parametrize("cluster_p", [1e-6, 0.01, 0.6])
 def test_the_height_of_clusters_does_not_depend_on_the_batches(cluster_p, monkeypatch):
-    monkeypatch.setattr("uqlib.inference._standardise.BATCH_VALUES", 700)
+    monkeypatch.setattr("uqlib.inference.scores.BATCH_VALUES", 700)
     options = {"aligned": False, "inference": "cluster", "cluster_p": cluster_p}
     z = np.sort((MAPS - MAPS.mean()) / MAPS.std(), axis=None)
     height = uq.significant_regions(MAPS[0], MAPS[1:], **options).threshold
     assert height == pytest.approx(min(np.quantile(z, 1 - cluster_p), z[-2]))
+
+
+@pytest.mark.parametrize("name", TESTS)
+@pytest.mark.parametrize("index", [0, 5])
+def test_missing_pixels_are_left_out_and_counted(name, index):
+    holed = MAPS.copy()
+    holed[index, 14:] = np.nan
+    result, cropped = TESTS[name](holed), TESTS[name](MAPS[:, :14])
+    assert result.n_missing == 32 and "32 missing" in " ".join(str(result).split())
+    assert np.allclose(result.p_values[:14], cropped.p_values) and not result.mask[14:].any()
+
+
+def test_a_result_keeps_the_grid_of_whichever_input_has_one(tmp_path):
+    volumes, affine = MAPS.reshape(40, 4, 8, 8), np.diag([2.0, 2, 3, 1])
+    mask = uq.io.Raster(np.ones((4, 8, 8)), affine=affine)
+    result = uq.compare_models(volumes[:20], volumes[20:], mask=mask, rng=0)
+    result.save(tmp_path / "t.nii.gz", what="statistic")
+    assert result.spacing == (2, 2, 3)
+    assert np.array_equal(uq.io.read_map(tmp_path / "t.nii.gz").affine, affine)
+    mirrored = uq.io.Raster(volumes[20:], affine=affine * [-1, 1, 1, 1])
+    with pytest.raises(ValueError, match="does not lie on"):
+        uq.compare_models(volumes[:20], mirrored, mask=mask)
+    with pytest.raises(ValueError, match="does not lie on"):
+        result.true_share(uq.io.Raster(mask.array, affine=mirrored.affine))
+
+
+def test_pairs_are_found_by_name_or_refused(tmp_path):
+    a, b = dict(enumerate(MAPS[:20])), dict(reversed(list(enumerate(MAPS[20:]))))
+    expected = uq.compare_models(MAPS[:20], MAPS[20:], rng=0).statistic
+    assert np.array_equal(uq.compare_models(a, b, rng=0).statistic, expected)
+    for name, first in (("unet", 0), ("vit", 1)):
+        (tmp_path / name).mkdir()
+        for index in range(20):
+            np.save(tmp_path / name / f"{name}_{index + first}.npy", MAPS[20 * first + index])
+    with pytest.raises(ValueError, match="paired by name"):
+        uq.compare_models(tmp_path / "unet", tmp_path / "vit")

@@ -48,10 +48,11 @@ def test_a_formula_can_be_checked_without_groups(maps):
 def test_groups_that_leave_too_few_references_are_named(maps):
     check = uq.check_reference(maps, ["big"] * 50 + ["small"] * 10)
     assert np.isnan(check.p_values[:50]).all() and "without them: big" in str(check)
+    assert check.holds is False and check.interval == (0, 1)
     for match, groups in [
         ("keeps at most 0 references", [1] * 60),
-        ("one name for each of the 60", [1, 2]),
-        ("none missing", [None] + [1] * 59),
+        ("one entry for each of the 60", [1, 2]),
+        ("groups is missing in row 0", [None] + [1] * 59),
     ]:
         with pytest.raises(ValueError, match=match):
             uq.check_reference(maps, groups)

@@ -9,7 +9,7 @@ from scipy import ndimage, stats
 
 import uqlib as uq
 from benchmarks.significance import error_rates
-from uqlib.inference import _kinematic
+from uqlib.inference import formula
 
 TRIALS, ALPHA = 1500, 0.05
 QUICK = {"n_permutations": 39, "progress": False}
@@ -41,7 +41,7 @@ def test_two_samples_of_skewed_maps(options, rng):
     pool = gaussian(2000, 8, 5, rng) ** 2
     draws = (pool[rng.choice(2000, (2, 20), replace=False)] for _ in range(TRIALS))
     alarms = [uq.compare_models(*pair, rng=rng, **options, **QUICK).reject for pair in draws]
-    assert_level(alarms, lowest=0.035 if "method" in options else ALPHA)  # it is approximate
+    assert_level(alarms, lowest=0.035 if options else ALPHA)  # these are approximate
 
 
 def test_signs_hold_where_a_test_of_the_mean_fails(rng):
@@ -80,7 +80,7 @@ def test_one_heavy_tailed_map_needs_the_calibration(method, warp, monkeypatch, r
 
     # 40 maps share each threshold, so the 1,200 are worth 870: 7.5% is the 0.1% point.
     assert 0.015 < rate() < 0.075
-    monkeypatch.setattr(_kinematic, "_calibrated", lambda lkc, *_: lkc)
+    monkeypatch.setattr(formula, "_calibrated", lambda lkc, *_: lkc)
     assert rate() > 0.075
 
 

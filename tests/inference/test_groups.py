@@ -32,7 +32,9 @@ def test_permutation_p_values_agree_with_nilearn(pair, paired, two_sided):
         random_state=0,
     )
     side = "two-sided" if two_sided else "greater"
-    ours = uq.compare_models(a, b, paired=paired, alternative=side, n_permutations=5000, rng=0)
+    ours = uq.compare_models(
+        a, b, paired=paired, equal_variance=True, alternative=side, n_permutations=5000, rng=0
+    )
     assert np.allclose(ours.statistic.ravel(), theirs["t"][0])
     # The 0.1% point of the Kolmogorov–Smirnov distance between two runs of 5,000.
     assert np.abs(ours.p_values.ravel() - 10 ** -theirs["logp_max_t"][0]).max() < 0.039
@@ -54,16 +56,21 @@ def test_small_samples_are_enumerated_exactly(pair, paired, inference):
     groups = np.split(np.arange(len(pool)), [len(a)])
     kind = "samples" if paired else "independent"
     peer = stats.permutation_test(groups, extreme, permutation_type=kind, alternative="greater")
-    options = {"alternative": "greater", "inference": inference, "cluster_p": 0.1}
+    options = {
+        "alternative": "greater",
+        "inference": inference,
+        "cluster_p": 0.1,
+        "equal_variance": True,
+    }
     assert uq.compare_models(a, b, paired=paired, **options).p_value == pytest.approx(peer.pvalue)
 
 
 @pytest.mark.parametrize("paired", [True, False])
 @pytest.mark.parametrize("method", ["permutation", "bootstrap", "rft", "bonferroni"])
-def test_each_model_is_surer_where_it_was_made_so(pair, method, paired):
+def test_each_model_is_higher_where_it_was_made_so(pair, method, paired):
     result = uq.compare_models(*pair, method=method, paired=paired, rng=0)
     assert result.above[2:6, 2:6].all() and result.below[10:14, 9:14].all()
-    assert result.clusters["finding"][:2].tolist() == ["a is surer than b", "b is surer than a"]
+    assert result.clusters["finding"][:2].tolist() == ["a is below b", "a is above b"]
     assert np.allclose(result.effect, (pair[0] - pair[1]).mean(axis=0))
     assert np.array_equal(result.mask, result.p_values <= 0.05)
     assert all(
@@ -96,7 +103,7 @@ def test_skew_is_reported_only_where_it_does_harm(rng):
     skewed = rft.simulate(20, (32, 32), fwhm=4, rng=0) ** 2
     with pytest.warns(UserWarning, match="skewed.*method='sign'"):
         result = uq.one_sample_test(skewed, 1, alternative="less")
-    assert not result.reject and "No verdict" in str(result)
+    assert not result.reject and result.withheld and "No verdict" in str(result)
     assert uq.one_sample_test(skewed, 1, alternative="less", check_skew=False, rng=0).reject
     assert not uq.one_sample_test(skewed, 1, rng=0).notes
     assert uq.one_sample_test(skewed, 5, alternative="less", method="sign", rng=0).mask.mean() > 0.9
@@ -120,10 +127,10 @@ def test_clear_errors(pair):
         ("too few maps for α = 0.05.*0.0625", (a[:5], b[:5]), {}),
         ("too few maps", (a[:1], b[:1]), {"method": "rft"}),
         ("equal in number", (a, b[1:]), {}),
-        (r"b must have shape \(N, 16, 16\)", (a, b[:, 1:]), {}),
+        (r"b does not lie on a.*\(15, 16\)", (a, b[:, 1:]), {}),
         ("n_permutations.*at least 19", (a, b), {"n_permutations": 10}),
         ("needs a resampling method", (a, b), {"method": "rft", "inference": "cluster"}),
-        (r"b\[0\] has NaN", (a, b * np.nan), {}),
+        ("each is NaN or no-data in a map of b", (a, b * np.nan), {}),
     ]:
         with pytest.raises(ValueError, match=match):
             uq.compare_models(*arguments, **options)

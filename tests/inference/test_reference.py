@@ -89,17 +89,17 @@ def test_clear_errors(maps):
     for match, arguments, options in [
         ("too few reference maps.*got 18, need at least 19", (maps[0], maps[1:19]), {}),
         ("need at least 99", (maps[0], maps[1:]), {"alpha": 0.01}),
-        (r"observed must have shape \(24, 24\)", (maps[0, 1:], maps[1:]), {}),
+        (r"observed does not lie.*\(24, 24\)", (maps[0, 1:], maps[1:]), {}),
         ("mask is empty", (maps[0], maps[1:]), {"mask": np.zeros((24, 24))}),
-        ("mask must have", (maps[0], maps[1:]), {"mask": np.ones((3, 3))}),
+        ("mask does not lie", (maps[0], maps[1:]), {"mask": np.ones((3, 3))}),
         ("fractions", (maps[0], maps[1:]), {"mask": np.full((24, 24), 0.3)}),
         ("alpha must", (maps[0], maps[1:]), {"alpha": 5}),
         ("method must be one of", (maps[0], maps[1:]), {"method": "magic"}),
     ]:
         with pytest.raises(ValueError, match=match):
             uq.significant_regions(*arguments, **options)
-    maps[3, 2, 5] = np.nan
-    with pytest.raises(ValueError, match=r"reference\[2\] has NaN.*\(2, 5\)"):
+    maps[3, 2, 5] = np.inf
+    with pytest.raises(ValueError, match=r"reference is infinite.*\(2, 5\)"):
         uq.significant_regions(maps[0], maps[1:])
     masked = uq.significant_regions(maps[0], maps[1:], mask=np.isfinite(maps[3]), method="rft")
     assert masked.search_region.sum() == 575

@@ -1,5 +1,3 @@
-import warnings
-
 import numpy as np
 import pytest
 
@@ -33,16 +31,28 @@ def test_small_values_and_large_offsets_are_not_rounding_error(estimate):
 
 
 @pytest.mark.parametrize("estimate", [rft.estimate_fwhm, rft.local_fwhm, rft.local_metric])
-def test_voxel_sizes_are_not_ignored_silently(estimate, tmp_path):
+def test_lengths_of_files_are_in_millimetres(estimate, tmp_path):
     volumes = rft.simulate(5, (6, 6, 6), fwhm=3, rng=0)
     for index, volume in enumerate(volumes):
         io.write(tmp_path / f"{index}.nii", io.Raster(volume, (2, 2, 3)))
     maps = io.read_maps(tmp_path)
-    with pytest.warns(UserWarning, match="the answer is in pixels") as caught:
-        assert np.allclose(estimate(maps), estimate(volumes))
-    assert len(caught) == 1
-    with warnings.catch_warnings(action="error"):
-        assert np.allclose(estimate(maps, spacing=1.0), estimate(volumes))
-        assert np.allclose(
-            estimate(maps, spacing=maps.spacing), estimate(volumes, spacing=(2, 2, 3))
-        )
+    assert np.allclose(estimate(maps), estimate(volumes, spacing=(2, 2, 3)))
+    assert np.allclose(estimate(maps, spacing=1), estimate(volumes))
+    assert not np.allclose(estimate(maps), estimate(volumes))
+
+
+def test_curvatures_from_a_files_mask_and_smoothness_agree_with_those_in_pixels():
+    fields, mask = io.Raster(FIELDS, (2, 3)), io.Raster(np.ones((32, 32)), (2, 3))
+    in_pixels = rft.lkc_from_fwhm(mask.array, fwhm=rft.estimate_fwhm(FIELDS))
+    assert np.allclose(rft.lkc_from_fwhm(mask, fwhm=rft.estimate_fwhm(fields)), in_pixels)
+    assert rft.intrinsic_volumes(mask)[2] == 62 * 93
+    with pytest.raises(ValueError, match="mask does not lie on fields"):
+        rft.estimate_fwhm(fields, mask=io.Raster(mask.array, (1, 1)))
+
+
+@pytest.mark.parametrize("estimate", ESTIMATES)
+def test_missing_pixels_are_left_out(estimate):
+    holed = FIELDS.copy()
+    holed[3, :8] = np.nan
+    expected = estimate(FIELDS, mask=np.isfinite(holed[3]))
+    assert np.allclose(estimate(holed), expected, equal_nan=True)

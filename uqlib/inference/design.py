@@ -10,7 +10,7 @@ from scipy import sparse
 from .. import io
 from .._checks import Array
 from .methods import Options
-from .tables import as_groups, as_numbers, as_table
+from .tables import as_groups, as_numbers, as_table, check_one_order
 
 COLLINEAR = 1e-7  # a column is, if the others leave less than this share of its length
 
@@ -24,9 +24,9 @@ class Study:
     units: Array
 
     @classmethod
-    def of(
-        cls, samples: list[io.Items], variable: Array | None, covariates: Any, groups: Any
-    ) -> "Study":
+    def of(cls, samples: list[io.Items], variable: Any, covariates: Any, groups: Any) -> "Study":
+        if not all(sample.has_names for sample in samples):
+            check_one_order(variable, covariates, groups)
         n, columns = sum(map(len, samples)), {}
         if covariates is not None:
             for key, column in as_table(covariates, samples, "covariates").items():
@@ -34,9 +34,8 @@ class Study:
                 if name in columns:
                     raise ValueError(f"covariates has two columns named {name!r}")
                 columns[name] = as_numbers(column, f"covariate {name!r}")
-        return cls(
-            variable, columns, np.arange(n) if groups is None else as_groups(groups, samples)[0]
-        )
+        units = np.arange(n) if groups is None else as_groups(groups, samples)[0]
+        return cls(None if variable is None else np.asarray(variable, float), columns, units)
 
     def take(self, rows: Array) -> "Study":
         """The study of some of the maps."""
@@ -80,7 +79,8 @@ class Design:
         columns["what is tested"] = (_centred(x) if self.intercept else x)[:, None]
         terms = sum(column.shape[1] for column in columns.values())
         self.df = self.n - terms - (self.n_units if self.n_units < self.n else 0)
-        self.sizes = np.unique(x, return_counts=True)[1]  # of the groups, if x has two values
+        # The sizes of the groups, if x has two values.
+        self.sizes = np.unique((x / (np.abs(x).max() or 1)).round(12), return_counts=True)[1]
         if self.df < 3 or (len(self.sizes) == 2 and self.intercept and self.sizes.min() < 2):
             raise ValueError(
                 f"too few maps: got {self.n_units} independent units for {terms} terms, and a t "

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from .. import io
 from .._checks import Array, Seed, check_count, check_level, choose
 from . import corrections
 from .corrections import Correction, rank_clusters, rank_peaks
@@ -72,10 +73,11 @@ class Options:
 
     def fit_warp(self, null_fields: Callable[[], Array], search: Search, rng: Seed) -> None:
         """Check the user's warp; or fit one, if the method asks for that."""
-        shape, warp = search.mask.shape, self.warp
-        if warp is not None and (warp.shape != shape or warp.conditional):
-            raise ValueError(f"warp must be one warp for all maps of shape {shape}, got {warp!r}")
-        if warp is None and self.method == "warp" and search.region.any():
+        if self.warp is not None:
+            io.common_grid({"the maps": search.grid, "warp": self.warp})
+            if self.warp.conditional:
+                raise ValueError(f"warp must be one warp for all maps, got {self.warp!r}")
+        elif self.method == "warp" and search.region.any():
             from ..warp import fit_warp  # loads torch
 
             spacing = search.grid.units().spacing

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import io
-from .._checks import Array, Seed, check_level, scale_warnings
+from .._checks import Array, Seed, check_level, check_one_scale
 from .corrections import needed_for
 from .methods import ONE_MAP, Options
 from .result import Question, TestResult
@@ -91,8 +91,8 @@ class Reference:
             references = references.compress(search.mask[self._search.mask], axis=1)
             null, mean = self._fit(references, search)
         values, kept = raster.array[search.mask], null.search.kept
-        notes = scale_warnings({"observed": values, "reference": references})
-        values = values.astype(float)
+        check_one_scale({"observed": values, "reference": references})
+        values, notes = values.astype(float), []
         departs = ~kept & (values != references[0])
         search = search.keeping(kept | departs if options.ranks else kept)
         if departs.any() and not options.ranks:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import io
-from .._checks import Array, Seed, check_count, check_level, scale_warnings, warn
+from .._checks import Array, Seed, check_count, check_level, check_one_scale, warn
 from .corrections import needed_for, withhold
 from .design import Design, Study
 from .methods import ONE_SAMPLE, STUDY, Options
@@ -87,7 +87,7 @@ def regression_test(
         below=f"the maps fall with {name}",
         effect="the slope",
     )
-    study = Study.of([items], column.to_numpy(float), covariates, groups)
+    study = Study.of([items], column, covariates, groups)
     rows = stack.array.reshape(len(items), -1)
     return _test(lambda at: take(rows, at), study, question, search, options, alpha, rng)
 
@@ -169,7 +169,7 @@ def compare_models(
 
     search = Search.over({"a": a, "b": b}, mask, alternative, spacing)
     first, second = a.array.reshape(len(in_a), -1), b.array.reshape(len(in_b), -1)
-    scale_warnings({"a": first, "b": second})
+    check_one_scale({"a": first, "b": second})
 
     def read(pixels: Array) -> Array:
         ours, theirs = take(first, pixels), take(second, pixels)

@@ -38,14 +38,14 @@ class Search:
         if not (2 <= first.array.ndim <= 4 and first.array.size):
             raise ValueError(f"{name} must be (N, *S), maps of 1 to 3 axes, got {first.shape}")
         mask = None if mask is None else io.as_raster(mask, "mask", "mask")
-        grid = io.common_grid({**inputs, "mask": mask}).with_spacing(spacing)
+        grid = io.common_grid({**inputs, "mask": mask})
         inside = as_mask(mask, grid.shape)
         if not inside.any():
             raise ValueError("mask is empty: it must be true at one pixel or more")
         search = cls(inside, inside, choose(alternative, SIGNS, "alternative"), grid)
         for name, maps in inputs.items():
             search = search.joined(maps, name)
-        return search
+        return replace(search, grid=grid.with_spacing(spacing))
 
     def joined(self, maps: io.Raster, name: str) -> "Search":
         """With one more map or stack: it must lie on the grid, and its NaN pixels are left out."""

@@ -73,6 +73,13 @@ def as_column(given: Any, samples: list[io.Items], name: str) -> Any:
     return as_table(pd.Series(listed), samples, name).iloc[:, 0]
 
 
+def check_one_order(*tables: Any) -> None:
+    """Refuse pandas objects that list the same rows in different orders."""
+    first, *others = [list(one.index) for one in tables if hasattr(one, "iloc")] or [[]]
+    if any(index != first and set(index) == set(first) for index in others):
+        raise ValueError("variable, covariates and groups must list their rows in the maps' order")
+
+
 def as_groups(groups: Any, samples: list[io.Items]) -> tuple[Array, Any]:
     """Each map's group as a number from 0, and the groups' names."""
     return as_column(groups, samples, "groups").factorize()
