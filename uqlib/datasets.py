@@ -144,6 +144,18 @@ def photograph() -> tuple[Array, Array]:
     return scene["image"], scene["features"].astype(np.float32)
 
 
+def sam_masks() -> tuple[tuple[int, int], Array, Array]:
+    """A click (row, column) on the `photograph`, and SAM 2.1's answer to it.
+
+    That is the logits of three masks, (3, 500, 741), and the IoU that SAM expects of each, (3,).
+    """
+    answer = read_npz(path("sam_masks.npz"))
+    zoom = np.divide((3, *photograph()[0].shape[:2]), answer["logits"].shape)
+    logits = answer["logits"].astype(np.float32)
+    logits = ndimage.zoom(logits, zoom, order=1, mode="nearest", grid_mode=True)
+    return tuple(answer["click"].tolist()), logits, answer["ratings"]
+
+
 def brain() -> tuple[Array, Array, Array]:
     """The ICBM152 T1 template at 5 mm, its brain mask, and the region of simulated atrophy."""
     volume = read_npz(path("brain.npz"))
