@@ -1,10 +1,11 @@
 """Figures 1 to 4 of Nussbaum et al. (2022). Each draws on `axes`, or makes them, and returns them.
 
-Flows are drawn over the model's image in grey, and volumes show their middle slice. With your own
-axes, add `class_legend` yourself.
+Flows are drawn over the model's image in grey. Volumes show their middle slice, and large images
+every second pixel or fewer. With your own axes, add `class_legend` yourself.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from ..factors import (
     entropy,
     flow_probabilities,
     full_flow_probabilities,
+    sparse_flows,
 )
 from .panels import class_legend, legend, make_axes, show
 from .pictures import (
@@ -27,6 +29,16 @@ from .pictures import (
     raters_picture,
 )
 
+LONGEST_SIDE = 512  # more than a panel shows
+
+
+def _on_show(model: FactorModel) -> tuple[FactorModel, Callable[..., Any]]:
+    """The 2D model of the pixels that are drawn, and a `show` that puts them in their places."""
+    pixels = plane(np.arange(np.prod(model.shape)).reshape(model.shape), len(model.shape))
+    (rows, columns), step = pixels.shape, -(-max(pixels.shape) // LONGEST_SIDE)
+    extent = (-0.5, columns - 0.5, rows - 0.5, -0.5)
+    return model.part(pixels[::step, ::step]), partial(show, extent=extent)
+
 
 def _finish(grid: Array, given: Any, model: FactorModel) -> Array:
     if given is None:
@@ -34,25 +46,26 @@ def _finish(grid: Array, given: Any, model: FactorModel) -> Array:
     return grid[0] if len(grid) == 1 else grid
 
 
-def _over_image(flows: Array, model: FactorModel, **options: Any) -> Array:
-    return flow_picture(flows, model.colors, image=model.image, **options)
+def _over_image(flows: Array, model: FactorModel, full_at: float = 0.5) -> Array:
+    return flow_picture(flows, model.colors, image=model.image, full_at=full_at)
 
 
 def plot_overview(model: FactorModel, *, axes: Any = None) -> Array:
-    """Figures 1 (top) and 2: image and labels if the model has them, mean, full flows, entropy."""
-    pictures, ndim = {}, len(model.shape)
+    """Figures 1 (top) and 2: any image and labels, the mean, full flows, and label entropy."""
+    model, draw = _on_show(model)
+    pictures = {}
     if model.image is not None:
         pictures["image"] = image_picture(model.image, model.shape)
     if model.labels is not None:
-        title = "labels" if model.labels.ndim == ndim else f"labels, {len(model.labels)} raters"
+        title = "labels" if model.labels.ndim == 2 else f"labels, {len(model.labels)} raters"
         pictures[title] = raters_picture(model.labels, model.shape, model.colors)
     pictures["mean prediction"] = label_picture(model.predict(), model.colors)
     pictures["full flows"] = _over_image(full_flow_probabilities(model), model)
     grid = make_axes(axes, 1, len(pictures) + 1)
     for ax, (title, picture) in zip(grid[0], pictures.items(), strict=False):
-        show(ax, plane(picture, ndim), title)
+        draw(ax, picture, title)
     last = grid[0, -1]
-    shown = show(last, plane(entropy(model), ndim), "label entropy", cmap="magma", vmin=0)
+    shown = draw(last, entropy(model), "label entropy", cmap="magma", vmin=0)
     last.figure.colorbar(shown, cax=last.inset_axes((1.04, 0, 0.05, 1)), label="nats")
     return _finish(grid, axes, model)
 
@@ -61,9 +74,10 @@ def plot_factor_flows(*models: FactorModel, axes: Any = None) -> Array:
     """Figure 1 (bottom): a row of each factor's flows, with its ℓ1 norm, for each model."""
     grid = make_axes(axes, len(models), max(model.rank for model in models), (1.2, 1.4))
     for row, model in zip(grid, models, strict=True):
-        for j, flows in enumerate(np.moveaxis(flow_probabilities(model), -1, 0)):
-            picture = plane(_over_image(flows, model), len(model.shape))
-            show(row[j], picture, f"z[{j}]: {np.abs(flows).sum():.0f}")
+        part, draw = _on_show(model)
+        norms = 2 * np.abs(sparse_flows(model).values).sum(axis=0)  # the winner loses as much
+        for j, flows in enumerate(np.moveaxis(flow_probabilities(part), -1, 0)):
+            draw(row[j], _over_image(flows, part), f"z[{j}]: {norms[j]:.0f}")
         row[0].set_ylabel(model.rotation_name, parse_math=False)
     return _finish(grid, axes, models[0])
 
@@ -100,14 +114,15 @@ def plot_sweeps(
 ) -> Array:
     """Figure 4: each of `factors` (the first four) alone at `values`, between its two flows."""
     factors = range(min(4, model.rank)) if factors is None else factors
-    grid, ndim = make_axes(axes, len(factors), len(values) + 2, (1.6, 1.75)), len(model.shape)
+    grid = make_axes(axes, len(factors), len(values) + 2, (1.6, 1.75))
+    model, draw = _on_show(model)
     for column, side, sign in ((0, "negative", "<"), (-1, "positive", ">")):
         flows = flow_probabilities(model, side=side)
         for ax, j in zip(grid[:, column], factors, strict=True):
             picture = _over_image(flows[..., j], model, full_at=ONE_SIDED_FULL_AT)
-            show(ax, plane(picture, ndim), f"gains for z {sign} 0")
+            draw(ax, picture, f"gains for z {sign} 0")
     for row, j in zip(grid, factors, strict=True):
         for ax, value in zip(row[1:-1], values, strict=True):
             labels = model.predict(value * np.eye(model.rank)[j])
-            show(ax, plane(label_picture(labels, model.colors), ndim), f"z[{j}] = {value:g}")
+            draw(ax, label_picture(labels, model.colors), f"z[{j}] = {value:g}")
     return _finish(grid, axes, model)

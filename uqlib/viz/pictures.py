@@ -45,14 +45,7 @@ def _ground(image: Any, shape: tuple[int, ...]) -> Array:
     return np.interp(brightness, (0, 255), GROUND_GREYS)
 
 
-def image_picture(image: Array | None, shape: tuple[int, ...]) -> Array:
-    """An image (*S,) or (*S, bands) for display, (*S, 3); black if there is none.
-
-    It shows the first three bands, or the first alone if there are fewer. 8-bit values and
-    values in [0, 1] are kept, and others are stretched to fill the range.
-    """
-    if image is None or not np.isfinite(image).any():
-        return np.zeros((*shape, 3), np.uint8)
+def _shown_bands(image: Array, shape: tuple[int, ...]) -> Array:
     sides, wanted = ([side for side in s if side > 1] for s in (image.shape, shape))
     if sides[: len(wanted)] != wanted and sides[:1] != [np.prod(shape)]:
         hint = ", which looks channel-first" if image.shape[1:] == shape else ""
@@ -60,12 +53,35 @@ def image_picture(image: Array | None, shape: tuple[int, ...]) -> Array:
             f"image must have shape {shape}, with any bands last, got {image.shape}{hint}"
         )
     bands = image.reshape(*shape, -1)
-    bands = bands[..., [0, 1, 2] if bands.shape[-1] >= 3 else [0, 0, 0]].astype(float)
-    low, high = np.percentile(bands[np.isfinite(bands)], [0.2, 99.8])
+    return bands[..., : 3 if bands.shape[-1] >= 3 else 1]
+
+
+def display_range(image: Array, shape: tuple[int, ...]) -> tuple[float, float]:
+    """The values that `image_picture` draws black and white, from a million pixels or so."""
+    step = int(np.ceil((np.prod(shape) / 2**20) ** (1 / len(shape))))
+    some = _shown_bands(image, shape)[(slice(None, None, step),) * len(shape)].astype(float)
+    some = some[np.isfinite(some)]
+    low, high = np.percentile(some, [0.2, 99.8]) if some.size else (0, 1)
     if low >= 0 and (high <= 1 or image.dtype == np.uint8):
-        low, high = 0, 1 if high <= 1 else 255
-    scaled = np.nan_to_num((bands - low) / (high - low or 1)).clip(0, 1)
-    return (255 * scaled).round().astype(np.uint8)
+        return 0, 1 if high <= 1 else 255
+    return float(low), float(high)
+
+
+def image_picture(
+    image: Array | None, shape: tuple[int, ...], *, limits: tuple[float, float] | None = None
+) -> Array:
+    """An image (*S,) or (*S, bands) for display, (*S, 3); black where it is missing.
+
+    It shows the first three bands, or the first alone if there are fewer. 8-bit values and
+    values in [0, 1] are kept, and others are stretched to fill the range. For a piece of an
+    image, give the `display_range` of the whole as `limits`.
+    """
+    if image is None:
+        return np.zeros((*shape, 3), np.uint8)
+    low, high = limits or display_range(image, shape)
+    scaled = (_shown_bands(image, shape).astype(float) - low) / (high - low or 1)
+    levels = (255 * np.nan_to_num(scaled).clip(0, 1)).round().astype(np.uint8)
+    return np.broadcast_to(levels, (*shape, 3)).copy()
 
 
 def raters_picture(labels: Array, shape: tuple[int, ...], colors: Sequence[str]) -> Array:
