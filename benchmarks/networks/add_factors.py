@@ -2,7 +2,7 @@
 
 Every way keeps the prediction of the plain Landsat U-Net and adds factors. On each held-out tile
 we move the sliders to where they fit the labels best, which bounds what a user could reach.
-`python -m benchmarks.plain_networks train` scores training tiles, on which defaults are chosen.
+`python -m benchmarks.networks.add_factors train` scores the tiles on which defaults are chosen.
 """
 
 import copy
@@ -15,9 +15,10 @@ from scipy import optimize, special
 from torch import nn
 
 import uqlib as uq
-from benchmarks.common import print_table
+from benchmarks.figures import markdown, record
 from uqlib import datasets, nets
 
+PARTS = {"add_factors": {"minutes": 1}}
 TILE, TILES, CLASSES = 64, 12, 7
 
 
@@ -47,11 +48,11 @@ def dropout_samples(network, training):
 
 
 def last_layer(network, training):
-    return nets.add_factors(network, training.inputs, rng=0).predict
+    return nets.add_factors(network, training.inputs).predict
 
 
 def last_layer_with_labels(network, training):
-    return nets.add_factors(network, training.inputs, labels=training.labels, rng=0).predict
+    return nets.add_factors(network, training.inputs, labels=training.labels).predict
 
 
 def trained_head(network, training):
@@ -109,12 +110,17 @@ def rows(split="test", ways=WAYS):
             f"{np.mean(edited == labels):.3f}",
             f"{np.sqrt(np.mean(np.square(best))):.1f}",
             f"{np.mean(sparsity):.2f}",
-            f"{fitted - start:.1f}",
-            f"{each:.2f}",
+            f"{fitted - start:.1f}" if fitted - start > 0.1 else "none",
+            f"{each:.2g}",
         )
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
     header = ["Factors", "Accuracy at the best z", "RMS of that z", "Sparsity, rotated"]
-    print_table([*header, "Fit, CPU s", "A tile, CPU s"], rows(*sys.argv[1:]))
+    times = ["Fit, CPU s", "A tile, CPU s"]
+    if sys.argv[1:]:
+        print(markdown(header + times, rows(sys.argv[1])))
+    else:
+        tolerance = {"*": 0.03, "RMS of that z": 0.3} | dict.fromkeys(times, "x4")
+        record("add_factors", header + times, rows(), part="add_factors", tolerance=tolerance)

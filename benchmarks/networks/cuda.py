@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 import uqlib as uq
-from benchmarks.common import print_table
+from benchmarks.figures import markdown
 from uqlib import nets, rft
 
 
@@ -49,4 +49,4 @@ def rows():
 if __name__ == "__main__":
     torch.set_num_threads(2)
     print(torch.cuda.get_device_name(), "with torch", torch.__version__)
-    print_table(["Task", "CPU", "GPU", "Speed-up"], rows())
+    print(markdown(["Task", "CPU", "GPU", "Speed-up"], rows()))

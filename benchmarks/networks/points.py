@@ -1,32 +1,40 @@
-"""Factor models from a few points and from ensembles, beside the simplest alternatives.
-
-`python -m benchmarks.any_model [points] [ensembles] [volume]`. "points" needs `transformers`.
-"""
+"""Factor models from a few points and from ensembles, beside the simplest alternatives."""
 
 import sys
+from functools import cache
 
 import numpy as np
 import torch
+from PIL import Image, ImageDraw
 from scipy import special
 
 import uqlib as uq
-from benchmarks.common import SHARED, peak_bytes, print_table, seconds
+from benchmarks import data
+from benchmarks.figures import record
 from benchmarks.networks.add_factors import best_factors
 from uqlib.factors.fit.features import enlarge, unit_features
 
-PATCHES, VOID = (18, 24), 11
+PARTS = {
+    "points": {"minutes": 2, "needs": ["camvid", "coco", "dinov2"], "arguments": "scenes people"},
+    "ensemble_fit": {"minutes": 1, "arguments": "ensembles"},
+}
+VOID = 11  # in CamVid
+PHOTOGRAPHS, LONG_SIDE, LEAST_SHARE = 30, 160, 0.02  # of COCO, as they are scored
 
 
-def dino_features(pictures):
+@cache
+def dino():
     from transformers import AutoModel
 
-    network = AutoModel.from_pretrained("facebook/dinov2-small")
-    for picture in pictures:
-        pixels = torch.tensor((picture - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)).float()
-        size = [14 * side for side in PATCHES]
-        batch = torch.nn.functional.interpolate(pixels.permute(2, 0, 1)[None], size, mode="bicubic")
-        with torch.no_grad():
-            yield network(batch).last_hidden_state[0, 1:].reshape(*PATCHES, -1).numpy()
+    return AutoModel.from_pretrained("facebook/dinov2-small")
+
+
+@torch.no_grad()
+def dino_features(picture, patches):
+    pixels = torch.tensor((picture / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)).float()
+    size = [14 * side for side in patches]
+    batch = torch.nn.functional.interpolate(pixels.permute(2, 0, 1)[None], size, mode="bicubic")
+    return dino()(batch).last_hidden_state[0, 1:].reshape(*patches, -1).numpy()
 
 
 def from_points(features, labels, count, rng):
@@ -45,11 +53,13 @@ def from_points(features, labels, count, rng):
     return [np.mean((guess == labels)[known]) for guess in guesses]
 
 
-def points():
+def scenes():
     """Random points in every tenth CamVid test frame. The defaults come from training frames."""
-    data, rng = np.load(SHARED / "data/camvid_120x160.npz"), np.random.default_rng(0)
-    pictures, labels = (data[key][data["split"] == "test"][::10] for key in ("images", "labels"))
-    pairs = list(zip(dino_features(pictures / 255), labels, strict=True))
+    frames, rng = np.load(data.path("camvid")), np.random.default_rng(0)
+    pictures, labels = (
+        frames[key][frames["split"] == "test"][::10] for key in ("images", "labels")
+    )
+    pairs = list(zip((dino_features(one, (18, 24)) for one in pictures), labels, strict=True))
     scores = {n: np.mean([from_points(*pair, n, rng) for pair in pairs], 0) for n in (12, 40)}
     header = [
         f"Points, in {len(pairs)} frames",
@@ -57,7 +67,54 @@ def points():
         "`from_features`",
         "At the best z",
     ]
-    print_table(header, [[n, *(f"{score:.3f}" for score in row)] for n, row in scores.items()])
+    rows = [[n, *(f"{score:.3f}" for score in row)] for n, row in scores.items()]
+    record("points_scenes", header, rows, part="points", tolerance=0.02)
+
+
+def photographs_of_people():
+    """Features with 32 patches along the longer side, and the mask of all the people."""
+    folder, found = data.path("coco"), []
+    for outlines in sorted(folder.glob("labels/train2017/*.txt")):
+        file = folder / f"images/train2017/{outlines.stem}.jpg"
+        if not file.exists() or len(found) == PHOTOGRAPHS:
+            continue
+        photograph = Image.open(file).convert("RGB")
+        sides = np.divide(photograph.size, max(photograph.size))
+        canvas = Image.new("1", np.rint(LONG_SIDE * sides).astype(int).tolist())
+        for kind, *corners in map(str.split, outlines.read_text().splitlines()):
+            if kind == "0":
+                corners = np.array(corners, float).reshape(-1, 2) * canvas.size
+                ImageDraw.Draw(canvas).polygon(corners.ravel().tolist(), fill=1)
+        if np.mean(canvas) >= LEAST_SHARE:
+            patches = np.rint(32 * sides[::-1]).astype(int)
+            found.append((dino_features(np.array(photograph), patches), np.array(canvas)))
+    return found
+
+
+def one_object(features, mask, count, rng):
+    """The IoU of each way, from random points of which half lie on the object."""
+    halves = (rng.choice(np.argwhere(part), count // 2, replace=False) for part in (mask, ~mask))
+    pixels, unit = tuple(np.vstack([*halves]).T), enlarge(unit_features(features), mask.shape)
+    seen, y = unit[pixels], mask[pixels]
+    nearest = y[(unit @ (seen.T / np.linalg.norm(seen, axis=1))).argmax(axis=-1)]
+    ridge = unit @ (seen.T @ np.linalg.solve(seen @ seen.T + 0.3 * np.eye(count), y)) > 0.25
+    points = dict(zip(zip(*pixels, strict=True), y.astype(int), strict=True))
+    model = uq.FactorModel.from_features(features, points, shape=mask.shape)
+    centred = uq.FactorModel.from_features(
+        features, points, shape=mask.shape, class_names=["rest", "people"], rank=1
+    )
+    best = model.predict(best_factors(model, mask))
+    guesses = nearest, ridge, centred.predict(), model.predict(), best
+    return uq.factors.pairwise_iou(np.array(guesses, int), [mask]).ravel()
+
+
+def people():
+    pairs, rng = photographs_of_people(), np.random.default_rng(0)
+    header = [f"Points, in {len(pairs)} photographs", "Nearest point", "Ridge regression"]
+    header += ["No background", "`from_features`", "At the best z"]
+    scores = {n: np.mean([one_object(*pair, n, rng) for pair in pairs], 0) for n in (4, 10, 20)}
+    rows = [[n, *(f"{score:.3f}" for score in row)] for n, row in scores.items()]
+    record("points_people", header, rows, part="points", tolerance=0.02)
 
 
 def ensembles():
@@ -78,21 +135,10 @@ def ensembles():
             distance = np.abs(model.probabilities() - mean).sum(axis=-1).mean() / 2
             errors.append([np.mean(model.predict() != mean.argmax(axis=-1)), distance])
         rows.append([name, *(f"{error:.1%}" for error in np.mean(errors, axis=0))])
-    print_table(["Fit", "Pixels off the ensemble's mask", "Probability misplaced"], rows)
-
-
-def volume():
-    """Five simulated folds of 100×256×256 voxels and three classes, in nnU-Net's layout."""
-    folds = np.random.default_rng(0).random((5, 3, 100, 256, 256), np.float32)
-    folds /= folds.sum(axis=1, keepdims=True)
-
-    def fit():
-        return uq.FactorModel.from_samples(folds, output="probabilities", progress=False)
-
-    row = [f"{folds.nbytes / 1e6:.0f} MB", f"{seconds(fit, 1):.1f} s"]
-    print_table(["Input", "Time", "Memory"], [[*row, f"{peak_bytes(fit) / 1e6:.0f} MB"]])
+    header = ["Fit", "Pixels off the ensemble's mask", "Probability misplaced"]
+    record("ensemble_fit", header, rows, part="ensemble_fit", tolerance=1)
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("points", "ensembles", "volume"):
-        {"points": points, "ensembles": ensembles, "volume": volume}[part]()
+    for part in sys.argv[1:] or ("scenes", "people", "ensembles"):
+        {"scenes": scenes, "people": people, "ensembles": ensembles}[part]()

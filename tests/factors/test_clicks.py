@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 
 import uqlib as uq
+from benchmarks.sliders import clicks as simulated
 from tests.models import blocks_model, random_model
 
 
@@ -59,3 +60,26 @@ def test_clicks_that_the_nnls_of_scipy_1_15_gets_wrong(seed):
     wanted = model.predict(possible := 2 * rng.normal(size=rank))
     z = model.most_likely_factors(dict(enumerate(wanted)))
     assert (model.predict(z) == wanted).all() and z @ z <= possible @ possible
+
+
+@pytest.mark.parametrize("pixel", [(3.7, 3.2), (3.0, 3.0), (True, False), "ab"])
+def test_a_click_is_checked_and_never_rounded(pixel):
+    model = blocks_model(class_names=["sea", "land"])
+    assert uq.factors.read_clicks(model, {(np.int8(3), 4): "land"}) == {(3, 4): 1}
+    with pytest.raises(ValueError, match="a pixel must be"):
+        uq.factors.read_clicks(model, {pixel: 1})
+
+
+@pytest.mark.parametrize("tool", [simulated.edit, simulated.factors_alone])
+def test_simulated_clicks_fix_one_band_each(tool):
+    outline = np.zeros((12, 12), int)
+    outline[:4] = outline[8:] = 1
+    assert simulated.simulate(blocks_model(), outline, tool) == [0, 0.5] + [1] * 9
+
+
+def test_the_simulated_user_brushes_the_middle_of_the_thickest_error():
+    model, outline = blocks_model(), np.zeros((12, 12), int)
+    outline[1:4, 1:11] = outline[6:11, 3:8] = 1
+    painted = model.predict()
+    scores = simulated.simulate(model, outline, simulated.sized_brush(painted, outline, 1))
+    assert scores[1] == 25 / 55 and not painted[outline == 0].any()  # the square, whole

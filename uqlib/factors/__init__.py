@@ -2,8 +2,10 @@
 
 from .agreement import generalized_energy_distance, hungarian_iou, pairwise_iou, sample_diversity
 from .criteria import crawford_ferguson
-from .edit.clicks import ClickConflict
+from .edit.clicks import ClickConflict, read_clicks
 from .edit.posterior import Edit
+from .edit.regions import LocalEdits, Region, Residual
+from .edit.setting import Fingerprint, Setting
 from .fit.details import (
     PALETTE,
     as_class_names,
@@ -35,6 +37,12 @@ __all__ = [
     "count_labels",
     "ClickConflict",
     "Edit",
+    "Fingerprint",
+    "LocalEdits",
+    "Region",
+    "Residual",
+    "Setting",
+    "read_clicks",
     "FactorModel",
     "FactorScores",
     "FactorSummary",

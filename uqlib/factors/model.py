@@ -20,6 +20,7 @@ from ._fast.parallel import in_parallel
 from ._fast.pixels import leaders
 from .edit import clicks as exact_clicks
 from .edit import posterior
+from .edit.regions import Region
 from .fit import features as feature_fit
 from .fit import samples as sample_fit
 from .fit.arrays import DenseArrays, find_rivals, frozen
@@ -528,7 +529,12 @@ class FactorModel:
         return exact_clicks.most_likely_factors(self, wanted)
 
     def edit(
-        self, clicks: Mapping[Any, int | str], z: Any = None, *, spacing: Any = None
+        self,
+        clicks: Mapping[Any, int | str],
+        z: Any = None,
+        *,
+        spacing: Any = None,
+        regions: Sequence[Region] = (),
     ) -> posterior.Edit:
         """The segmentation after clicks {pixel: class}, starting from the factors `z`.
 
@@ -537,7 +543,7 @@ class FactorModel:
         `uqlib.factors.edit.posterior.edit` has the formulas.
         """
         spacing = self.grid.units().spacing if spacing is None else spacing
-        return posterior.edit(self, clicks, z, spacing=spacing)
+        return posterior.edit(self, clicks, z, spacing=spacing, regions=regions)
 
     # Models from this one
 

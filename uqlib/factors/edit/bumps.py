@@ -1,6 +1,7 @@
 """The local factors that a click brings: how far they reach, and how much they may move."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -12,41 +13,45 @@ from .clicks import Pixel
 if TYPE_CHECKING:
     from ..model import FactorModel
 
-Window = tuple[slice, ...]
+SURE = 7.5  # logits. A class this far behind is out, however much farther it may be
 
-# One setting for all data, chosen on training images. Logits are in `logit_unit`s.
+# One setting for all data, chosen on training images. Heights are in `logit_unit`s.
 LEAST_RADIUS = 0.5  # pixels
 RADIUS_PER_DEPTH = 2.5
 DEEPEST = 0.08  # of the image's side
 LEAST_HEIGHT = 0.2
 HEIGHT_PER_GAP = 0.35
-ALIKE = 0.3  # a bump is halved at pixels whose logits differ this much from the click's
+ALIKE = 0.6  # a bump is halved at pixels whose logits differ this much from the click's
 WIDTHS = np.array([1, 0.35, 0])  # of the radius; the last covers the clicked pixel alone
 SHARES = np.array([1, 0.45, 0.05])  # of the height
-UNIT_PIXELS = 1024
-
-
-def logits_at(model: "FactorModel", where: Any, z: Array) -> Array:
-    """μ + Γz at an index into the image."""
-    mean = model.mean[where]
-    return mean + (model.loadings[where].reshape(-1, model.rank) @ z).reshape(mean.shape)
+UNIT_PIXELS, LEAST_UNIT = 1024, 0.01
+FIRST_SEARCH = 8  # pixels round a click in which its border is looked for first
 
 
 def logit_unit(model: "FactorModel") -> float:
-    """A typical distance from a pixel's lowest logit to its highest, so that scale drops out."""
-    mean, loadings = model.flat()
-    some = np.linspace(0, len(mean) - 1, min(len(mean), UNIT_PIXELS)).astype(int)
-    ranges = np.ptp(mean[some].astype(float), axis=1)
-    swings = np.hypot.reduce(loadings[some] - loadings[some, :1].astype(float), axis=2, initial=0)
-    return float(max(ranges.mean(), swings.mean()) or 1)  # the factors' if the mean is flat
+    """The winner's usual lead over the runner-up, counted up to `SURE`."""
+    count = math.prod(model.shape)
+    logits = np.sort(model.logits(None, np.linspace(0, count - 1, UNIT_PIXELS).astype(int)))
+    return max(float(np.minimum(logits[:, -1] - logits[:, -2], SURE).mean()), LEAST_UNIT)
+
+
+def unlikeness(model: "FactorModel", pixels: Array, other: int) -> Array:
+    """‖f(p) − f(other)‖² at flat indices, where a class's f is `SURE` less its gap, or 0.
+
+    Only a pixel's winner and rivals have an f above 0, so the other classes cost nothing.
+    """
+    mean = model.logits(None, np.array(other))
+    theirs, rivals = (SURE + mean - mean.max()).clip(0), model.rivals.take(pixels)
+    own = (SURE - rivals.gaps.astype(float)).clip(0)
+    by_rivals = np.bincount(rivals.owners, own * (own - 2 * theirs[rivals.classes]), len(pixels))
+    return theirs @ theirs + (SURE * (SURE - 2 * theirs))[rivals.winners] + by_rivals
 
 
 @dataclass(frozen=True, eq=False)
 class Bump:
-    """φ(p) = height · (1 − distance²/radius²)₊² / (1 + unlikeness/ALIKE²), at each of `WIDTHS`.
+    """φ(p) = height · (1 − distance²/radius²)₊² / (1 + `unlikeness`/ALIKE²), at each of `WIDTHS`.
 
-    The unlikeness is the variance over the classes of μ(p) − μ(click), so a bump follows what
-    the network takes to be one surface.
+    The last factor makes a bump follow what the network takes to be one surface.
     """
 
     model: "FactorModel"
@@ -57,42 +62,55 @@ class Bump:
     spacing: Array
     by_border: bool  # the wanted class is near, so the click may only mean to move a border
 
-    @property
-    def window(self) -> Window:
-        return _window(self.pixel, self.radius / self.spacing, self.model.shape)
+    def disc(self) -> tuple[Array, Array]:
+        """The flat indices of the pixels that it reaches, and its heights there, (n, widths)."""
+        pixels, squares = _around(self.pixel, self.radius, self.spacing, self.model.shape)
+        return pixels, self._heights(pixels, squares)
 
     def at(self, pixels: Array) -> tuple[Array, Array]:
         """Which of `pixels` (axes, N) it reaches, and its heights there, (reached, widths)."""
         squares = _squared_distances(pixels, self.pixel, self.spacing)
         near = np.flatnonzero(squares < self.radius**2)
+        flat = np.ravel_multi_index(tuple(pixels[:, near]), self.model.shape)
+        return near, self._heights(np.asarray(flat), squares[near])
+
+    def _heights(self, pixels: Array, squares: Array) -> Array:
         radii = np.maximum(self.radius * WIDTHS, 1)[:, None]
-        profiles = np.maximum(1 - squares[near] / radii**2, 0) ** 2
-        flat = np.ravel_multi_index(tuple(pixels.take(near, axis=1)), self.model.shape)
-        means = self.model.flat()[0].take(flat, axis=0).T.astype(float, order="C")
-        unlikeness = ((means - self.model.mean[self.pixel][:, None]) / self.unit).var(axis=0)
-        return near, (self.height * SHARES[:, None] * profiles / (1 + unlikeness / ALIKE**2)).T
+        profiles = np.maximum(1 - squares / radii**2, 0) ** 2
+        centre = int(np.ravel_multi_index(self.pixel, self.model.shape))
+        damping = 1 + unlikeness(self.model, pixels, centre) / (ALIKE * self.unit) ** 2
+        return (self.height * SHARES[:, None] * profiles / damping).T
 
 
-def place_bump(
-    model: "FactorModel", pixel: Pixel, label: int, z: Array, unit: float, spacing: Array
-) -> Bump:
-    """The bump of one click: wider the deeper it lies in the error, higher the surer the error.
+def place_bumps(
+    model: "FactorModel", clicks: dict[Pixel, int], logits_at: Callable[..., Array], spacing: Array
+) -> list[Bump]:
+    """Each click's bump: wider the deeper it lies in the error, higher the surer the error.
 
     People click in the middle of an error. So the way to the nearest pixel that already has the
-    wanted class, the click's depth, says how thick the error is at any resolution.
+    wanted class, the click's depth, says how thick the error is at any resolution. It cannot be
+    thicker than the way to a click for another class. `logits_at` takes flat indices.
     """
-    spacing = spacing / spacing.min()
+    spacing, unit, bumps = spacing / spacing.min(), logit_unit(model), []
     sides = [side for side in model.shape * spacing if side > 1] or [1]
     deepest = DEEPEST * math.prod(sides) ** (1 / len(sides))
-    window = _window(pixel, deepest / spacing, model.shape)
-    squares = _squared_distances(np.ogrid[window], pixel, spacing)
-    logits = logits_at(model, pixel, z)
-    has_label = logits_at(model, window, z).argmax(axis=-1) == label
-    across_border = has_label != (logits.argmax() == label)
-    depth = min(math.sqrt(squares[across_border].min(initial=math.inf)), deepest)
-    height = math.hypot(LEAST_HEIGHT, HEIGHT_PER_GAP * (logits.max() - logits[label]) / unit)
-    radius = LEAST_RADIUS + RADIUS_PER_DEPTH * depth
-    return Bump(model, pixel, radius, height, unit, spacing, depth < deepest)
+    places, labels = np.transpose(list(clicks)), np.array(list(clicks.values()))
+    for pixel, label in clicks.items():
+        logits = logits_at(np.array([np.ravel_multi_index(pixel, model.shape)]))[0]
+        to_others = _squared_distances(places[:, labels != label], pixel, spacing)
+        limit = math.sqrt(to_others.min(initial=deepest**2))
+        for reach in sorted({min(FIRST_SEARCH, limit), limit}):
+            pixels, squares = _around(pixel, reach, spacing, model.shape)
+            across_border = (logits_at(pixels).argmax(axis=1) == label) != (
+                logits.argmax() == label
+            )
+            if across_border.any():
+                break
+        depth = math.sqrt(squares[across_border].min(initial=limit**2))
+        height = math.hypot(LEAST_HEIGHT, HEIGHT_PER_GAP * (logits.max() - logits[label]) / unit)
+        radius = LEAST_RADIUS + RADIUS_PER_DEPTH * depth
+        bumps.append(Bump(model, pixel, radius, height, unit, spacing, across_border.any()))
+    return bumps
 
 
 def _squared_distances(axes: Any, pixel: Pixel, spacing: Array) -> Any:
@@ -100,8 +118,10 @@ def _squared_distances(axes: Any, pixel: Pixel, spacing: Array) -> Any:
     return sum(((axis - centre) * step) ** 2 for axis, centre, step in offsets)
 
 
-def _window(pixel: Pixel, reach: Array, shape: tuple[int, ...]) -> Window:
-    return tuple(
-        slice(max(centre - int(steps), 0), min(centre + int(steps) + 1, side))
-        for centre, steps, side in zip(pixel, reach, shape, strict=True)
-    )
+def _around(pixel: Pixel, radius: float, spacing: Array, shape: Pixel) -> tuple[Array, Array]:
+    """The flat indices, ascending, and squared distances of the pixels nearer than `radius`."""
+    spans = zip(pixel, (radius / spacing).astype(int), shape, strict=True)
+    axes = np.ix_(*(np.arange(max(at - n, 0), min(at + n + 1, side)) for at, n, side in spans))
+    squares = _squared_distances(axes, pixel, spacing)
+    inside = squares < radius**2
+    return np.asarray(np.ravel_multi_index(axes, shape))[inside], squares[inside]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from ..._checks import Array
-from .. import _inputs
+from ..fit.details import as_label, as_pixel
 
 if TYPE_CHECKING:
     from ..model import FactorModel
@@ -27,9 +27,13 @@ class ClickConflict(ValueError):
 
 def most_likely_factors(model: "FactorModel", wanted: Mapping[Any, int | str]) -> Array:
     clicks = read_clicks(model, wanted)
-    if all(model.mean[pixel].argmax() == label for pixel, label in clicks.items()):
+    flat = np.array([np.ravel_multi_index(pixel, model.shape) for pixel in clicks], int)
+    means, loadings = (array.astype(float) for array in model.rows(flat)[:2])
+    if means.argmax(axis=1).tolist() == list(clicks.values()):
         return np.zeros(model.rank)
-    constraints = {pixel: _constraints(model, pixel, label) for pixel, label in clicks.items()}
+    constraints = dict(
+        zip(clicks, map(_constraints, means, loadings, clicks.values()), strict=True)
+    )
     if (z := _shortest(list(constraints.values()))) is not None:
         return z
 
@@ -44,20 +48,24 @@ def most_likely_factors(model: "FactorModel", wanted: Mapping[Any, int | str]) -
 
 
 def read_clicks(model: "FactorModel", clicks: Mapping[Any, int | str]) -> dict[Pixel, int]:
-    """{pixel: class} with each pixel as a tuple and each class as its index."""
+    """{pixel: class}, checked, with each pixel as a tuple and each class as its index.
+
+    >>> model = uq.FactorModel(np.ones((4, 5, 1)), np.ones((4, 5, 1, 1)), class_names=["a", "b"])
+    >>> uq.factors.read_clicks(model, {(3, 4): "b"})
+    {(3, 4): 1}
+    """
     if not hasattr(clicks, "items"):
         raise ValueError(f"clicks must be a dict of {{pixel: class}}, got {type(clicks).__name__}")
     return {
-        _inputs.pixel(pixel, model.shape): _inputs.label(label, model.class_names)
+        as_pixel(pixel, model.shape): as_label(label, model.class_names)
         for pixel, label in clicks.items()
     }
 
 
-def _constraints(model: "FactorModel", pixel: Pixel, label: int) -> Array:
+def _constraints(mean: Array, loadings: Array, label: int) -> Array:
     """Rows [a, b] with a·z ≥ b and ‖a‖ = 1, one for each class that `label` has to beat."""
-    mean, loadings = model.mean[pixel].astype(float), model.loadings[pixel].astype(float)
     normals, gaps = loadings[label] - loadings, mean - mean[label]
-    lengths = np.hypot.reduce(np.abs(normals), axis=1)  # squares would overflow or vanish
+    lengths = np.hypot.reduce(np.abs(normals), axis=1, initial=0)  # squares would leave the range
     fixed = lengths == 0
     ahead = (gaps > 0) | ((gaps == 0) & (np.arange(len(gaps)) < label))
     lengths[fixed] = 1

@@ -1,23 +1,25 @@
 """Clicks as evidence: the posterior mean of the factors and of a local residual."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..._checks import Array, per_axis
-from ..._chunks import chunks
-from .bumps import WIDTHS, Bump, Window, logit_unit, logits_at, place_bump
+from ..._progress import shown
+from .bumps import SURE, WIDTHS, Bump, place_bumps
 from .clicks import Pixel, read_clicks
+from .regions import LocalEdits, Region, Residual
 from .truncation import pull
 
 if TYPE_CHECKING:
     from ..model import FactorModel
 
-MAX_CLICKS = 1000  # the time grows with the cube of their number
+MAX_CLICKS = 1000
 FIRST_RIVALS, FIRST_LEADS = 6, 400  # a click and in all; weaker rivals join if they would win
+MOST_LEADS, MOST_ROUNDS = 600, 4  # the time grows with the cube of the leads
 SD_PER_GAP = 0.5  # by a border, t gives the most mistaken lead this standard deviation
 LEAST_GAP, LEAST_LEAD = 0.05, 1e-4  # in `logit_unit`s
 
@@ -32,55 +34,55 @@ class Edit:
     temperature: float
     bumps: list[Bump] = field(repr=False)
     weights: Array = field(repr=False)  # (clicks, widths, C): each bump's height for each class
+    regions: tuple[Region, ...] = field(repr=False)
 
-    @property
-    def windows(self) -> list[Window]:
-        """A tuple of slices round each click. The residual is 0 outside them."""
-        return [bump.window for bump in self.bumps]
+    @cached_property
+    def local(self) -> LocalEdits:
+        """The regions, and the bumps summed over the pixels and classes that they touch."""
+        if not self.bumps:
+            return LocalEdits(self.regions)
+        discs = [bump.disc() for bump in shown(self.bumps, "bumps", True)]
+        pixels = np.sort(np.concatenate([disc for disc, _ in discs]), kind="stable")
+        pixels = pixels[np.r_[True, pixels[1:] > pixels[:-1]]]
+        classes = np.flatnonzero(self.weights.any(axis=(0, 1)))
+        largest = max(bump.height for bump in self.bumps) * np.abs(self.weights).max()
+        dtype = np.float32 if largest < 1e30 else float
+        values = np.zeros((len(classes), len(pixels)), dtype)
+        for (disc, heights), weights in zip(discs, self.weights[..., classes], strict=True):
+            rows = pixels.searchsorted(disc)
+            for k in np.flatnonzero(weights.any(axis=0)):
+                values[k, rows] += heights @ weights[:, k]
+        return LocalEdits(self.regions, Residual(pixels, classes, values.T.copy()))
 
     def residual(self, where: Any = ...) -> Array:
         """The local part of the logits, (*S, C), or only at `where`, any index into S."""
-        shape = self.model.shape
-        axes = np.indices(shape, sparse=True)
-        picked = np.array([np.broadcast_to(axis, shape)[where] for axis in axes])
-        pixels = picked.reshape(len(shape), -1)
-        residual = np.zeros((pixels.shape[1], self.model.n_classes))
-        firsts, lasts = pixels.min(axis=1, initial=max(shape)), pixels.max(axis=1, initial=0)
-        for bump, weights in zip(self.bumps, self.weights, strict=True):
-            spans = zip(bump.window, firsts, lasts, strict=True)
-            if all(span.start <= last and first < span.stop for span, first, last in spans):
-                near, heights = bump.at(pixels)
-                residual[near] = residual.take(near, axis=0) + heights @ weights
-        return residual.reshape(*picked.shape[1:], self.model.n_classes)
+        shape, residual = self.model.shape, self.local.residual
+        axes = [np.broadcast_to(axis, shape)[where] for axis in np.indices(shape, sparse=True)]
+        pixels = np.asarray(np.ravel_multi_index(axes, shape))
+        added = np.zeros((pixels.size, self.model.n_classes))
+        if residual is not None:
+            added += residual.at(pixels.ravel(), self.model.n_classes)
+        return added.reshape(*pixels.shape, self.model.n_classes)
 
     @cached_property
     def logits(self) -> Array:
         """μ + Γz + residual, (*S, C)."""
-        logits = self.model.logits(self.z)
-        for pixels in self._touched():
-            logits[pixels] += self.residual(pixels)
-        return logits
+        pixels = np.arange(np.prod(self.model.shape))
+        return self.local.logits(self.model, self.z, pixels).reshape(*self.model.shape, -1)
 
     @cached_property
     def labels(self) -> Array:
         """The class with the highest of `logits`, (*S,)."""
-        labels = self.model.predict(self.z)
-        for pixels in self._touched():
-            logits = logits_at(self.model, pixels, self.z) + self.residual(pixels)
-            labels[pixels] = logits.argmax(axis=1)
-        return labels
-
-    def _touched(self) -> list[tuple[Array, ...]]:
-        """The pixels in any window, a few thousand at a time."""
-        touched = np.zeros(self.model.shape, bool)
-        for window in self.windows:
-            touched[window] = True
-        flat = np.flatnonzero(touched)
-        return [np.unravel_index(flat[part], touched.shape) for part in chunks(len(flat), 8192)]
+        return self.local.predict(self.model, self.z).astype(np.int64)
 
 
 def edit(
-    model: "FactorModel", clicks: Mapping[Any, int | str], z: Any = None, *, spacing: Any = 1
+    model: "FactorModel",
+    clicks: Mapping[Any, int | str],
+    z: Any = None,
+    *,
+    spacing: Any = 1,
+    regions: Sequence[Region] = (),
 ) -> Edit:
     """The segmentation after clicks {pixel: class}, starting from the factors `z`.
 
@@ -91,45 +93,53 @@ def edit(
     A click says that η[pixel, class] > η[pixel, k] for every other k, and the `Edit` holds the
     posterior mean: `.labels` (*S,), `.logits` (*S, C) and `.z` (R,). Where a factor explains a
     click, its whole region follows; otherwise the change stays near the click. Every click is
-    honoured, and their order does not matter. A class is an index or a name. Give `spacing`,
-    one length for each axis, if the pixels are not square.
+    honoured, and their order does not matter. A class is an index or a name. `spacing` has
+    a length for each axis, and the sliders of `regions` count as part of μ.
 
     The temperature t is 1, unless every click lies by a border and was only narrowly wrong.
     Then the prediction is evidently close, and t shrinks so that the border does not overshoot.
+
+    >>> model = uq.FactorModel(mean=-np.ones((4, 1)), loadings=[[[2]], [[2]], [[0]], [[2]]])
+    >>> model.edit({0: 1}).labels
+    array([1, 1, 0, 1])
     """
-    wanted, z = read_clicks(model, clicks), model._factors(z)
+    wanted, z = read_clicks(model, clicks), model.as_z(z)
     spacing = per_axis(spacing, len(model.shape), "spacing")
     if len(wanted) > MAX_CLICKS:
         raise ValueError(f"an edit takes at most {MAX_CLICKS} clicks, got {len(wanted)}")
     if not wanted:
-        return Edit(model, {}, z, 1.0, [], np.zeros((0, 0, model.n_classes)))
+        return Edit(model, {}, z, 1.0, [], np.zeros((0, 0, model.n_classes)), tuple(regions))
 
-    unit, pixels = logit_unit(model), np.transpose(list(wanted))
-    bumps = [place_bump(model, pixel, k, z, unit, spacing) for pixel, k in wanted.items()]
+    logits_at = partial(LocalEdits(tuple(regions)).logits, model, z)
+    bumps, pixels = place_bumps(model, wanted, logits_at, spacing), np.transpose(list(wanted))
+    unit, flat = bumps[0].unit, np.asarray(np.ravel_multi_index(tuple(pixels), model.shape))
     heights = np.zeros((len(bumps), len(bumps), len(WIDTHS)))  # at click, of click, width
     for index, bump in enumerate(bumps):
         near, values = bump.at(pixels)
         heights[near, index] = values
     move, weights, temperature = _condition(
-        logits_at(model, tuple(pixels), z) / unit,
-        model.loadings[tuple(pixels)].astype(float) / unit,
+        logits_at(flat) / unit,
+        model.rows(flat)[1].astype(float) / unit,
         heights,
         np.array(list(wanted.values())),
         all(bump.by_border for bump in bumps),
+        SURE / unit,
     )
-    return Edit(model, wanted, z + move, float(temperature), bumps, unit * weights)
+    return Edit(model, wanted, z + move, float(temperature), bumps, unit * weights, tuple(regions))
 
 
 def _condition(
-    logits: Array, loadings: Array, heights: Array, labels: Array, by_border: bool
+    logits: Array, loadings: Array, heights: Array, labels: Array, by_border: bool, sure: float
 ) -> tuple[Array, Array, float]:
     """E[z′ − z], E[w] and t, given that each row of `logits` (clicks, C) is won by its label."""
     clicks, onehot = np.arange(len(labels)), np.eye(logits.shape[1])
     is_rival = onehot[labels] == 0
     overlap = np.tensordot(heights, heights, ((1, 2), (1, 2)))
     ranks = np.argsort(np.where(is_rival, -logits, np.inf), kind="stable").argsort()
+    out = np.minimum(logits[clicks, labels], logits.max(axis=1) - sure)[:, None]
     watched = is_rival & (ranks < min(FIRST_RIVALS, FIRST_LEADS / len(labels)))
-    while True:
+    watched &= (logits > out) | (ranks == 0)
+    for _ in range(MOST_ROUNDS):
         click, rival = np.nonzero(watched)
         contrast = onehot[labels[click]] - onehot[rival]  # a lead is contrast · logits
         slopes = loadings[click, labels[click]] - loadings[click, rival]
@@ -140,12 +150,14 @@ def _condition(
         alpha = temperature**2 * pull(before, temperature**2 * covariance)
         move = alpha @ slopes
         weights = np.tensordot(heights[click], alpha[:, None] * contrast, (0, 0))
-        after = logits + loadings @ move + np.tensordot(heights, weights)
+        local = np.tensordot(heights, weights)
+        after = logits + loadings @ move + local
         leads = np.where(is_rival, after[clicks, labels, None] - after, np.inf)
-        if watched[leads <= 0].all():
+        if watched[leads <= 0].all() or (watched | (leads <= 0)).sum() > MOST_LEADS:
             break
         watched |= leads <= 0
     # The mean is approximate. The narrowest bump covers its click alone, and makes up any lack.
-    lack = (LEAST_LEAD - leads.min(axis=1)).clip(0)
+    lead = leads.min(axis=1)
+    lack = (LEAST_LEAD * (1 + np.abs(local).max(axis=1) + np.abs(lead)) - lead).clip(0)
     weights[clicks, -1, labels] += lack / heights[clicks, clicks, -1]
     return move, weights, temperature

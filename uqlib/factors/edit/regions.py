@@ -1,14 +1,17 @@
 """What changes a segmentation besides z: the sliders of regions, and what clicks leave behind."""
 
-import copy
+import math
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..._checks import Array
 from ..._chunks import chunks
-from ..model import FactorModel
+from ..rivals import REACH
+
+if TYPE_CHECKING:
+    from ..model import FactorModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,31 +27,31 @@ class Region:
         places = zip(np.unravel_index(pixels, shape), self.box, strict=True)
         return np.all([(side.start <= at) & (at < side.stop) for at, side in places], axis=0)
 
-    def turn(self, model: FactorModel) -> Array:
+    def turn(self, model: "FactorModel") -> Array:
         """The matrix (R, R) that takes the loadings of `model` to those of these sliders."""
         return model.rotation.T @ self.rotation
 
 
 @dataclass(frozen=True, eq=False)
 class Residual:
-    """Logits `values` (n, C) that are added at the sorted flat indices `pixels` (n,)."""
+    """Logits `values` (n, A) that are added to `classes` (A,) at sorted flat indices (n,)."""
 
     pixels: Array
+    classes: Array
     values: Array
 
-    @classmethod
-    def of(cls, edit: Any, shape: tuple[int, ...]) -> "Residual":
-        """The part of a `model.edit` that the factors do not express."""
-        near = np.zeros(shape, bool)
-        for window in edit.windows:
-            near[window] = True
-        pixels = np.flatnonzero(near)
-        places = (np.unravel_index(pixels[part], shape) for part in chunks(len(pixels), 65536))
-        return cls(pixels, np.concatenate([edit.residual(at).astype("f") for at in places]))
+    of = staticmethod(lambda edit, shape: edit.local.residual)  # TRANSITIONAL
 
-    def at(self, pixels: Array) -> Array:
+    @property
+    def nbytes(self) -> int:
+        return self.pixels.nbytes + self.values.nbytes
+
+    def at(self, pixels: Array, n_classes: int) -> Array:
+        """(k, C) at k flat indices; 0 where it does not reach."""
         rows = np.searchsorted(self.pixels, pixels).clip(max=len(self.pixels) - 1)
-        return self.values[rows] * (self.pixels[rows] == pixels)[:, None]
+        added = np.zeros((len(pixels), n_classes), self.values.dtype)
+        added[:, self.classes] = self.values[rows] * (self.pixels[rows] == pixels)[:, None]
+        return added
 
 
 @dataclass(frozen=True)
@@ -63,38 +66,43 @@ class LocalEdits:
         regions[region] = replace(regions[region], z=z)
         return replace(self, regions=tuple(regions))
 
-    def logits(self, model: FactorModel, z: Array, pixels: Array) -> Array:
+    def shifted(self, model: "FactorModel") -> "FactorModel":  # TRANSITIONAL
+        return model
+
+    def logits(self, model: "FactorModel", z: Array, pixels: Array) -> Array:
         """η, (n, C), at the flat indices `pixels`."""
-        mean, loadings = model.flat()
-        logits = mean[pixels].astype(float)
-        if z.any():
-            logits += np.einsum("pkj,j->pk", loadings[pixels], z)
-        for region in self.regions:
-            inside = region.holds(pixels, model.shape)
-            shift = region.turn(model) @ region.z
-            logits[inside] += np.einsum("pkj,j->pk", loadings[pixels[inside]], shift)
-        return logits if self.residual is None else logits + self.residual.at(pixels)
+        logits = model.logits(z, pixels)
+        rows, values = self.offset(model, pixels)
+        logits[rows] += values
+        return logits
 
-    def predict(self, model: FactorModel, z: Array) -> Array:
-        """argmax η, (*S,)."""
-        labels, touched = model.predict(z), np.zeros(model.shape, bool)
-        for region in self.regions:
-            touched[region.box] |= region.z.any()
+    def offset(self, model: "FactorModel", pixels: Array) -> tuple[Array, Array]:
+        """Which of the flat indices `pixels` are touched, (k,), and their η − μ − Γz, (k, C)."""
+        moved = [(one, one.holds(pixels, model.shape)) for one in self.regions if one.z.any()]
+        touched = np.any([np.zeros(len(pixels), bool), *(inside for _, inside in moved)], axis=0)
         if self.residual is not None:
-            touched.flat[self.residual.pixels] = True
-        pixels = np.flatnonzero(touched)
-        for part in chunks(len(pixels)):
-            labels.flat[pixels[part]] = self.logits(model, z, pixels[part]).argmax(axis=1)
-        return labels
+            reached = self.residual.pixels
+            touched |= reached.take(reached.searchsorted(pixels), mode="clip") == pixels
+        rows = np.flatnonzero(touched)
+        values = np.zeros((len(rows), model.n_classes))
+        for region, inside in moved:
+            shifted = model.logits(region.turn(model) @ region.z, pixels[inside])
+            values[inside[rows]] += shifted - model.logits(None, pixels[inside])
+        if self.residual is not None:
+            values += self.residual.at(pixels[rows], model.n_classes)
+        return rows, values
 
-    def shifted(self, model: FactorModel) -> FactorModel:
-        """`model` with the regions' sliders moved into its mean."""
-        if not any(region.z.any() for region in self.regions):
-            return model
-        shifted = copy.copy(model)
-        shifted.mean = model.mean.copy()
-        for region in self.regions:
-            shift = (region.turn(model) @ region.z).astype(model.mean.dtype)
-            shifted.mean[region.box] += model.loadings[region.box] @ shift
-        shifted.mean.flags.writeable = False
-        return shifted
+    def predict(self, model: "FactorModel", z: Array) -> Array:
+        """argmax η, (*S,), in the smallest integers that hold the classes."""
+        rivals, moved = model.varying_rivals, [one for one in self.regions if one.z.any()]
+        if sum(math.hypot(*values) for values in (z, *(one.z for one in moved))) <= REACH:
+            labels, varying = rivals.labels(z), rivals.pixels
+        else:  # so far out, a class that is no rival can win
+            labels, varying = model.predict(z).astype(rivals.winners.dtype), model.varying_pixels()
+        touched = [varying[region.holds(varying, model.shape)] for region in moved]
+        touched += [] if self.residual is None else [self.residual.pixels]
+        labels = labels.reshape(-1)
+        for pixels in touched:
+            for part in chunks(len(pixels)):
+                labels[pixels[part]] = self.logits(model, z, pixels[part]).argmax(axis=1)
+        return labels.reshape(model.shape)

@@ -1,40 +1,60 @@
 """One image's edits, as the explorer saves them."""
 
-import weakref
+import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..._checks import Array
-from ...io.archive import save_archive
-from ...io.storage import PathLike
-from ..model import FactorModel
+from ..._chunks import chunks
+from ...io import Archive, PathLike
 from .regions import LocalEdits, Region, Residual
 
-BANDS = 64  # of pixels, in a fingerprint
-RERUN = 1e-2  # how far, relatively, two runs of one network on one image may differ
+if TYPE_CHECKING:
+    from ..model import FactorModel
+
+FORMAT = Archive("setting", 3)
+MARKS = 128  # pixels of each kind in a fingerprint
+FARTHEST = 6.0  # logits; longer gaps count as this one, so dropping a class changes nothing
+RERUN = 0.2  # logits by which two runs of one network on one image may differ
 NEAR_TIES = 2e-3  # the share of pixels that may then take another label
 
-# The rotation that each living `Setting.z` is meant for, by the array's id. The explorer warns
-# when such a z is assigned under another one.
-ROTATION_OF_Z: dict[int, Array] = {}
 
-
-def fingerprint(model: FactorModel) -> Array:
-    """(2, bands, C, R): for each band of pixels, its mean logits and its middle pixel's loadings.
+@dataclass(frozen=True, eq=False)
+class Fingerprint:
+    """A model's `gaps` (2, n, C) at a few `pixels`: at z = 0, and after a step on every factor.
 
     Unlike a hash, it survives a rotation and a rerun of the network on another processor.
     """
-    mean, loadings = (np.array_split(array, min(BANDS, len(array))) for array in model.flat())
-    means = np.array([band.mean(axis=0, dtype=float) for band in mean])
-    middles = np.array([band[len(band) // 2] for band in loadings]) @ model.rotation.T
-    return np.stack(np.broadcast_arrays(means[..., None], middles))
+
+    pixels: Array
+    gaps: Array
+
+    @classmethod
+    def of(cls, model: "FactorModel") -> "Fingerprint":
+        """At pixels from all over, and at close contests, so that even a small lesion counts."""
+        rivals, count = model.rivals, math.prod(model.shape)
+        close = np.flatnonzero(rivals.gaps < FARTHEST)
+        close = rivals.pixels[
+            rivals.starts.searchsorted(close[:: len(close) // MARKS + 1], "right") - 1
+        ]
+        pixels = np.r_[0 : count : count // MARKS + 1, close, count - 1]
+        return cls(pixels, _gaps(model, pixels))
+
+    def matches(self, model: "FactorModel") -> bool:
+        same_size = (self.pixels[-1] + 1, self.gaps.shape[2]) == (
+            math.prod(model.shape),
+            model.n_classes,
+        )
+        tolerance = RERUN * self.gaps.max() / FARTHEST
+        return bool(same_size and np.abs(_gaps(model, self.pixels) - self.gaps).max() <= tolerance)
 
 
-def same_fingerprint(old: Array, new: Array) -> bool:
-    axes = 1, 2, 3
-    return old.shape == new.shape and all(abs(new - old).max(axes) <= RERUN * abs(old).max(axes))
+def _gaps(model: "FactorModel", pixels: Array) -> Array:
+    step = model.rotation.sum(axis=0) / math.sqrt(model.rank or 1)
+    logits = np.array([model.logits(z, pixels) for z in (None, step)])
+    return np.minimum(logits.max(axis=2, keepdims=True) - logits, FARTHEST)
 
 
 @dataclass(frozen=True)
@@ -52,17 +72,13 @@ class Setting:
     pull: Array | None = field(default=None, repr=False)  # the part of z that the clicks added
     rotation_name: str | None = None
     temperature: float = 1.0
-    fingerprint: Array | None = field(default=None, repr=False)
+    fingerprint: Fingerprint | None = field(default=None, repr=False)
 
-    def __post_init__(self) -> None:
-        ROTATION_OF_Z[id(self.z)] = self.rotation
-        if isinstance(self.z, np.ndarray):
-            weakref.finalize(self.z, ROTATION_OF_Z.pop, id(self.z), None)
-
-    def predict(self, model: FactorModel) -> Array:
+    def predict(self, model: "FactorModel") -> Array:
         """The labels (*S,) that these edits give `model`, which may be under any rotation.
 
-        A model of another image, or from another network, is refused.
+        A model of another image, or from another network, is refused: every pixel must get its
+        saved label again, or miss it by a near tie.
         """
         saved = (self.segmentation.shape, len(self.class_names), len(self.z))
         if saved != (found := (model.shape, model.n_classes, model.rank)):
@@ -70,26 +86,37 @@ class Setting:
                 f"this setting is of another image: its shape, classes and rank are {saved}, "
                 f"but the model's are {found}"
             )
-        labels = self.local.predict(model, model.rotation.T @ self.rotation @ self.z)
-        same = np.mean(labels != self.segmentation) <= NEAR_TIES
-        if self.fingerprint is not None:
-            same &= same_fingerprint(self.fingerprint, fingerprint(model))
-        if not same:
+        z = model.rotation.T @ self.rotation @ self.z
+        labels = self.local.predict(model, z)
+        others = np.flatnonzero(labels != self.segmentation)
+
+        def are_ties(pixels: Array) -> bool:
+            logits = self.local.logits(model, z, pixels)
+            own = logits[np.arange(len(pixels)), self.segmentation.flat[pixels]]
+            return bool((logits.max(axis=1) - own <= RERUN).all())
+
+        if not (
+            len(others) <= NEAR_TIES * labels.size
+            and all(are_ties(others[part]) for part in chunks(len(others)))
+            and (self.fingerprint is None or self.fingerprint.matches(model))
+        ):
             raise ValueError("this setting is of another image, or of another network's prediction")
         return labels
 
     def save(self, path: PathLike) -> None:
         """Write a versioned .npz file, atomically; `uq.load` reads it."""
-        fields = ("z", "rotation", "segmentation", "pull", "fingerprint")
+        fields = ("z", "rotation", "segmentation", "pull")
         arrays = {name: getattr(self, name) for name in fields}
         regions, residual = self.local.regions, self.local.residual
         arrays["region_rotations"] = np.array([region.rotation for region in regions])
         arrays["region_z"] = np.array([region.z for region in regions])
         if residual is not None:
             arrays |= {"residual_pixels": residual.pixels, "residual": residual.values}
-        save_archive(
+            arrays["residual_classes"] = residual.classes
+        if self.fingerprint is not None:
+            arrays |= {"marked_pixels": self.fingerprint.pixels, "marks": self.fingerprint.gaps}
+        FORMAT.save(
             path,
-            "setting",
             arrays,
             class_names=self.class_names,
             clicks=list(self.clicks.items()),
@@ -100,7 +127,10 @@ class Setting:
 
 
 def restore(header: dict[str, Any], arrays: dict[str, Array]) -> Setting:
-    """The setting in a file. Version 1 has only the first five fields."""
+    """The setting in a file. Version 1 has only the first five fields.
+
+    Version 2 has a residual for every class, and a fingerprint of dense logits, which is not used.
+    """
     regions = tuple(
         Region(
             tuple(slice(*side) for side in box),
@@ -109,9 +139,12 @@ def restore(header: dict[str, Any], arrays: dict[str, Array]) -> Setting:
         )
         for n, box in enumerate(header.get("boxes", ()))
     )
-    residual = None
+    residual, fingerprint = None, None
     if "residual" in arrays:
-        residual = Residual(arrays["residual_pixels"], arrays["residual"])
+        classes = arrays.get("residual_classes", np.arange(len(header["class_names"])))
+        residual = Residual(arrays["residual_pixels"], classes, arrays["residual"])
+    if "marks" in arrays:
+        fingerprint = Fingerprint(arrays["marked_pixels"], arrays["marks"])
     return Setting(
         arrays["z"],
         arrays["rotation"],
@@ -122,5 +155,10 @@ def restore(header: dict[str, Any], arrays: dict[str, Array]) -> Setting:
         arrays.get("pull"),
         header.get("rotation_name"),
         header.get("temperature", 1.0),
-        arrays.get("fingerprint"),
+        fingerprint,
     )
+
+
+# TRANSITIONAL, until the explorer has moved
+ROTATION_OF_Z: dict[int, Array] = {}
+fingerprint, same_fingerprint = Fingerprint.of, lambda old, new: np.allclose(old.gaps, new.gaps)

@@ -1,7 +1,7 @@
 """The mean of a Gaussian whose coordinates are all known to be positive."""
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from ..._checks import Array
 from ..._progress import progress_bar
@@ -45,12 +45,13 @@ def pull(mean: Array, covariance: Array) -> Array:
             evidence += step * (wanted - evidence)
 
             root = np.sqrt(precision.clip(0))
-            # NumPy's solvers alone: SciPy has its own BLAS threads, and the two sets would fight.
-            lower = np.linalg.cholesky(np.eye(len(mean)) + root[:, None] * covariance * root)
-            seen = np.linalg.inv(lower) * root
-            explained = seen @ covariance
-            alpha = evidence - seen.T @ (explained @ evidence)
-            shift = covariance @ alpha
+            # No product here goes through NumPy's BLAS: its threads and SciPy's would fight.
+            scaled = root[:, None] * covariance
+            lower = linalg.cholesky(np.eye(len(mean)) + scaled * root, lower=True)
+            explained = linalg.solve_triangular(lower, scaled, lower=True)
+            seen = linalg.cho_solve((lower, True), np.einsum("ij,j", scaled, evidence))
+            alpha = evidence - root * seen
+            shift = np.einsum("ij,j", covariance, alpha)
             variance = np.maximum(prior - (explained**2).sum(axis=0), LEAST_VARIANCE**2 * prior)
             advance()
     return alpha

@@ -11,7 +11,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 from ..._checks import Array, as_finite, check_count
 from ..._progress import shown
 from ...io import as_raster
-from .. import _inputs
+from .details import as_class_names, as_label, as_pixel
 
 if TYPE_CHECKING:
     from ..model import FactorModel
@@ -77,7 +77,7 @@ def from_features(
         raise ValueError(f"points must show at least two classes, got {dict(points)}")
 
     unit = unit_features(features)
-    pixels = np.array([_inputs.pixel(pixel, shape) for pixel in points])
+    pixels = np.array([as_pixel(pixel, shape) for pixel in points])
     at = ((pixels + 0.5) * grid / shape - 0.5).T
     bands = np.moveaxis(unit, -1, 0)
     seen = np.array([ndimage.map_coordinates(band, at, order=1, mode="nearest") for band in bands])
@@ -184,16 +184,14 @@ def _classes(
     """The classes' names, each point's class, and the background's if there is one."""
     distinct = list(dict.fromkeys(points.values()))
     if given is not None:
-        names = _inputs.class_names(given, len(given))
+        names = as_class_names(given, len(given))
     elif all(isinstance(label, str) for label in distinct):
-        names = _inputs.class_names(list(map(str, distinct)), len(distinct))
+        names = as_class_names(list(map(str, distinct)), len(distinct))
     else:
-        names = _inputs.class_names(
-            None, 1 + max(int(k) for k in distinct if not isinstance(k, str))
-        )
+        names = as_class_names(None, 1 + max(int(k) for k in distinct if not isinstance(k, str)))
         if background is None and len(distinct) == 2 and 0 in distinct:
             background = 0
     if background is None:
         background = next((name for name in names if name.casefold() == "background"), None)
-    classes = [_inputs.label(label, names) for label in points.values()]
-    return names, classes, None if background is None else _inputs.label(background, names)
+    classes = [as_label(label, names) for label in points.values()]
+    return names, classes, None if background is None else as_label(background, names)

@@ -1,0 +1,85 @@
+"""A saved setting opens on its own image's model, and on no other."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import uqlib as uq
+from tests.models import random_model
+from uqlib import nets
+from uqlib.factors import Fingerprint, Region, Setting
+
+FILES = Path(__file__).parents[1] / "files"
+
+
+def setting_of(model, clicks, regions=()):
+    edit = model.edit(clicks, regions=regions)
+    made = Setting(edit.z, model.rotation, edit.labels, model.class_names, edit.clicks, edit.local)
+    return replace(made, fingerprint=Fingerprint.of(model))
+
+
+def patient(centre, peak=6, noise=0):
+    """One small nodule in a scan that is otherwise sure, and alike in every patient."""
+    distance = np.linalg.norm(np.moveaxis(np.indices((64, 64, 32)), 0, -1) - centre, axis=-1)
+    lead = np.maximum(peak - 2.5 * distance, -12)
+    lead *= 1 + noise * np.random.default_rng(0).uniform(-1, 1, lead.shape)
+    return uq.FactorModel(lead[..., None], np.ones((*lead.shape, 1, 2)))
+
+
+@pytest.mark.parametrize("has_fingerprint", [True, False])  # versions 1 and 2 open without one
+@pytest.mark.parametrize("clicks", [{}, {(20, 20, 19): 1}])
+def test_one_patients_setting_is_refused_on_another(has_fingerprint, clicks):
+    setting = setting_of(patient((20, 20, 16)), clicks)
+    setting = setting if has_fingerprint else replace(setting, fingerprint=None)
+    rerun = setting.predict(patient((20, 20, 16), noise=0.01))
+    assert np.sum(rerun != setting.segmentation) <= 0.1 * setting.segmentation.sum()
+    for other in (patient((20, 44, 9)), patient((20, 21, 16)), patient((20, 20, 16), peak=-12)):
+        with pytest.raises(ValueError, match="another image"):
+            setting.predict(other)
+
+
+def test_patients_whose_masks_are_both_empty_are_told_apart():
+    first, second = patient((20, 20, 16), peak=-1), patient((20, 44, 9), peak=-1)
+    for model, other in [(first, second), (first, patient((0, 0, 0), peak=-12))]:
+        with pytest.raises(ValueError, match="another image"):
+            setting_of(model, {}).predict(other)
+
+
+def test_a_fingerprint_follows_rotations_but_not_other_factors():
+    model = random_model((9, 9))
+    fingerprint = Fingerprint.of(model)
+    assert fingerprint.matches(model.rotated(stats.ortho_group.rvs(4, random_state=0)))
+    for other in (uq.FactorModel(model.mean, model.loadings[::-1]), random_model((9, 8))):
+        assert not fingerprint.matches(other)
+
+
+def test_a_setting_opens_after_the_same_call_of_add_factors(rng):
+    images, plain = rng.normal(size=(40, 5, 8, 8)), nets.pretrained("landsat_unet")
+    first, again = (nets.add_factors(plain, images).predict(images[0]) for _ in range(2))
+    setting = setting_of(uq.rotate(first).model, {(3, 3): 5, (6, 1): 2})
+    assert np.array_equal(setting.predict(again), setting.segmentation)
+
+
+@pytest.mark.parametrize("rank", [0, 4])
+def test_a_setting_comes_back_whole(rank, tmp_path):
+    model = random_model((12, 12))
+    if not rank:
+        model = uq.FactorModel.from_probabilities(special.softmax(model.mean, axis=-1))
+    region = Region(np.s_[2:8, 1:5], np.eye(rank), np.ones(rank))
+    setting = setting_of(model, {(3, 3): 2, (9, 9): 0}, (region,))
+    setting.save(tmp_path / "setting.npz")
+    again = uq.load(tmp_path / "setting.npz")
+    assert again.clicks == setting.clicks and again.local.regions[0].box == region.box
+    np.testing.assert_equal(vars(again.local.residual), vars(setting.local.residual))
+    np.testing.assert_equal(vars(again.fingerprint), vars(setting.fingerprint))
+    assert np.array_equal(again.predict(model), setting.segmentation)
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_every_stored_version_gives_its_segmentation(version):
+    model, setting = (uq.load(FILES / f"{x}.npz") for x in ("factor-model-1", f"setting-{version}"))
+    assert np.array_equal(setting.predict(model), setting.segmentation)
+    assert setting.segmentation[5, 3] == 1 != model.predict()[5, 3]
