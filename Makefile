@@ -5,7 +5,7 @@ READY = $(if $(filter .venv/bin,$(BIN)),.venv/installed)
 EXTRAS = lab,pretrained,site,test
 NBVAL = --nbval --nbval-current-env --nbval-sanitize-with notebooks/sanitize.cfg
 
-.PHONY: lab notebooks handouts site test test-lowest
+.PHONY: lab notebooks handouts site reproduce test test-lowest
 
 # Started in the root, so that the lessons' links to docs/ are inside the server.
 lab: $(READY)
@@ -19,6 +19,11 @@ handouts: $(READY)
 
 site: $(READY)
 	"$(BIN)/python" site/build.py
+
+# PARTS is all, headline, or names; `make reproduce PARTS=--plan` lists them and runs nothing.
+PARTS = all
+reproduce: $(READY)
+	"$(BIN)/python" -m benchmarks $(PARTS)
 
 test: $(READY) node_modules/installed
 	"$(BIN)/ruff" check .

@@ -1,4 +1,4 @@
-"""The LIDC and CamVid data of the paper benchmark, and the training of an SSN on each."""
+"""The LIDC and CamVid data as the networks see it, and the training of an SSN on each."""
 
 from pathlib import Path
 
@@ -23,48 +23,30 @@ def lidc(split: str, side: int = 48):
     return (hounsfield.astype(np.float32) + 500) / 400, data["masks"][chosen, :, centre, centre]
 
 
-def read_camvid_folder(folder: Path, split: str):
-    """Frames of `folder/split` and masks of `folder/splitannot`, shrunk to 120×160."""
-    frames, masks = Path(folder) / split, Path(folder) / f"{split}annot"
-    names = sorted(file.name for file in frames.iterdir() if file.suffix.lower() == ".png")
-    if not names:
-        raise ValueError(f"{frames} holds no PNG frames")
-    images, labels = [], []
-    for name in names:
-        image, label = uq.io.read_image(frames / name).array, uq.io.read_labels(masks / name).array
-        if label.max() > VOID:
-            raise ValueError(f"{masks / name} must hold labels 0 to {VOID}, got {label.max()}")
-        images.append(Image.fromarray(image[..., :3]).resize((160, 120), Image.Resampling.BOX))
-        labels.append(Image.fromarray(np.uint8(label)).resize((160, 120), Image.Resampling.NEAREST))
-    return np.stack(images), np.stack(labels)
+def camvid_inputs(colours):
+    """The network's scale, from colours of 0 to 255."""
+    return np.sqrt(colours / np.float32(255)) * 4 - 2.4
 
 
-def camvid(split: str, folder: Path | None = None):
-    """Inputs (N, 3, 120, 160) and labels (N, 120, 160), from `folder` if it has the split."""
-    if folder and (split == "test" or (Path(folder) / split).is_dir()):
-        images, labels = read_camvid_folder(folder, split)
-    else:
-        data = np.load(path("camvid"))
-        images, labels = (data[key][data["split"] == split] for key in ("images", "labels"))
-    return np.moveaxis(np.sqrt(images / np.float32(255)) * 4 - 2.4, -1, 1), labels
+def camvid(split: str):
+    """Inputs (N, 3, 120, 160) and labels (N, 120, 160)."""
+    data = np.load(path("camvid"))
+    images, labels = (data[key][data["split"] == split] for key in ("images", "labels"))
+    return np.moveaxis(camvid_inputs(images), -1, 1), labels
 
 
-def held_out_images(name: str, folder: Path | None = None) -> uq.datasets.Images:
+def held_out_images(name: str) -> uq.datasets.Images:
     """The test split of "lidc" or "camvid", with the patient or the drive of each image."""
+    data = np.load(path(name))
     if name == "lidc":
-        (inputs, labels), patients = (
-            lidc("test"),
-            np.load(path("lidc"))["patient"],
-        )
+        (inputs, labels), patients = lidc("test"), data["patient"]
         return uq.datasets.Images(inputs, inputs[:, 0], labels, patients[patients % 5 == 0])
-    (inputs, labels), drives = camvid("test", folder), None
-    if not folder:
-        data = np.load(path("camvid"))
-        drives = np.array([name.split("_")[0] for name in data["name"][data["split"] == "test"]])
+    inputs, labels = camvid("test")
+    drives = np.array([frame.split("_")[0] for frame in data["name"][data["split"] == "test"]])
     return uq.datasets.Images(inputs, np.moveaxis(inputs, 1, -1), labels, drives)
 
 
-def train_lidc(network, folder=None):
+def train_lidc(network):
     inputs, labels = lidc("train", side=52)
 
     def draw(rng):
@@ -79,8 +61,8 @@ def train_lidc(network, folder=None):
     nets.train(network, draw, loss=loss, steps=4500, weight_decay=0.05, rng=0)
 
 
-def train_camvid(network, folder=None):
-    inputs, labels = camvid("train", folder)
+def train_camvid(network):
+    inputs, labels = camvid("train")
 
     def draw(rng):
         frames, cols = rng.integers(len(inputs), size=4), rng.integers(160 - 64 + 1, size=4)
@@ -96,15 +78,15 @@ def train_camvid(network, folder=None):
     nets.train(network, draw, loss=loss, steps=3000, weight_decay=0.05, rng=0)
 
 
-def trained(name: str, output: Path = TRAINED, folder: Path | None = None):
-    """The SSN for "lidc" or "camvid", trained unless `output` already holds its weights."""
+def trained(name: str):
+    """The SSN for "lidc" or "camvid", trained unless its weights are there."""
     channels, classes, fit = {"lidc": (1, 1, train_lidc), "camvid": (3, 11, train_camvid)}[name]
     torch.manual_seed(0)
     network = nets.SSN(nets.UNet(channels, levels=4), nets.SSNHead(16, classes))
-    weights = output / f"{name}_ssn.npz"
+    weights = TRAINED / f"{name}_ssn.npz"
     if not weights.exists():
-        fit(network, folder)
-        output.mkdir(parents=True, exist_ok=True)
+        fit(network)
+        TRAINED.mkdir(parents=True, exist_ok=True)
         nets.save_weights(network, weights)
     return nets.load_weights(network, weights)
 
