@@ -31,7 +31,8 @@ def _declared(file: Path) -> dict:
     for statement in ast.parse(file.read_text("utf-8")).body:
         match statement:
             case ast.Assign(targets=[ast.Name(id="PARTS")], value=ast.Dict() as literal):
-                return ast.literal_eval(literal)
+                if all(isinstance(value, ast.Dict) for value in literal.values):
+                    return ast.literal_eval(literal)
     return {}
 
 

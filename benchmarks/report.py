@@ -1,7 +1,5 @@
 """The report of `make reproduce`: each figure beside the published one, with its tolerance."""
 
-import os
-import platform
 from collections import Counter
 from pathlib import Path
 
@@ -43,7 +41,9 @@ def _cells(table: dict) -> dict[tuple[str, str], str]:
 def _in_words(tolerance) -> str:
     if isinstance(tolerance, list):
         return ", ".join(map(_in_words, tolerance))
-    return tolerance.replace("x", "a factor of ") if isinstance(tolerance, str) else f"± {tolerance}"
+    return (
+        tolerance.replace("x", "a factor of ") if isinstance(tolerance, str) else f"± {tolerance}"
+    )
 
 
 def compared(published: dict, measured: dict | None) -> list[list[str]]:
@@ -65,12 +65,13 @@ def write(folder: Path, names: list[str]) -> tuple[str, bool]:
             results = folder / f"{table['part']}.json"
             rows = compared(table, figures.read(results).get(name) if results.exists() else None)
             counts.update(row[-1] for row in rows)
-            sections.append(f"## {name}\n\n`{table['command']}`\n\n{figures.markdown(header, rows)}")
+            sections.append(
+                f"## {name}\n\n`{table['command']}`\n\n{figures.markdown(header, rows)}"
+            )
     summary = (
         f"Of {counts.total()} figures, {counts[AGREES]} agree, {counts[DIFFERS]} differ "
         f"and {counts[ABSENT]} were not measured."
     )
-    machine = f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}"
     opening = f"# Reproduction\n\n{summary}\n\nOn {machine}. Times depend on the machine.\n"
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "report.md").write_text("\n".join([opening, *sections]), "utf-8")

@@ -1,10 +1,7 @@
 """The LIDC and CamVid data as the networks see it, and the training of an SSN on each."""
 
-from pathlib import Path
-
 import numpy as np
 import torch
-from PIL import Image
 from torch.nn import functional
 
 import uqlib as uq

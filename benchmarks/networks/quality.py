@@ -4,8 +4,10 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 import uqlib as uq
-from benchmarks.common import SHARED, print_table
+from benchmarks.figures import record
 from uqlib import datasets, nets
+
+PARTS = {"shipped_models": {"minutes": 1}}
 
 
 def rmse(a, b) -> float:
@@ -60,23 +62,23 @@ def shipped_rows(nodules=None):
     yield "digit_warp", measure, read_as_four(warped), "no warp", read_as_four(threes)
 
 
-def depth_rows():
-    """The held-out Middlebury scenes, and a harder baseline: the bottom of a picture is near."""
-    from data.train import middlebury
-
-    errors = []
-    for picture, disparity in middlebury(held_out=True):
-        inputs = datasets.depth_inputs(picture[None])
-        errors.append(
-            [rmse(mean_output("depth_unet", inputs), disparity), rmse(inputs[:, 3], disparity)]
-        )
-    ours, ramp = np.mean(errors, axis=0)
-    yield "depth_unet", f"RMSE on {len(errors)} Middlebury scenes ↓", ours, "a vertical ramp", ramp
+def harder_depth_row():
+    """Against a baseline that knows that the bottom of a picture is near."""
+    scene = datasets.motorcycle()
+    error = rmse(mean_output("depth_unet", scene.inputs), scene.labels)
+    return (
+        "depth_unet",
+        "RMSE on the motorcycle ↓",
+        error,
+        "a vertical ramp",
+        rmse(scene.inputs[:, 3], scene.labels),
+    )
 
 
 if __name__ == "__main__":
-    rows = [*shipped_rows(), *(depth_rows() if SHARED.is_dir() else ())]
-    print_table(
-        ["Model", "Measure", "Value", "Baseline", "Its value"],
-        [[f"`{name}`", what, f"{a:.3f}", base, f"{b:.3f}"] for name, what, a, base, b in rows],
+    header = ["Model", "Measure", "Value", "The baseline's"]
+    rows = (
+        [f"`{name}` against {baseline}", measure, f"{value:.3f}", f"{its_value:.3f}"]
+        for name, measure, value, baseline, its_value in [*shipped_rows(), harder_depth_row()]
     )
+    record("shipped_models", header, rows, part="shipped_models", tolerance=0.01)

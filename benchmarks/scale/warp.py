@@ -1,19 +1,21 @@
 """The scale of `method="warp"`, fitting included, on the simulated maps of `benchmarks.scale`.
 
 tracemalloc does not see torch's memory, so each run gets its own process, whose peak Linux reports.
-`python -m benchmarks.scale_warp [words]` runs the rows that have them all, as in `compare 2D`.
+Words as arguments choose the rows that have them all, as in `compare 2D`.
 """
 
 import resource
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from timeit import timeit
 
 import numpy as np
 
 import uqlib as uq
-from benchmarks.common import print_table
-from benchmarks.scale.__main__ import SIZES, seconds
+from benchmarks.figures import record
 
+PARTS = {"warp_scale": {"minutes": 8}}
+SIZES = [((256, 256), (810, 810)), ((60, 60, 60), (128, 128, 128))]
 OPTIONS = {"method": "warp", "progress": False, "rng": 0}
 TESTS = {
     "significant_regions": lambda maps: uq.significant_regions(maps[0], maps[1:], **OPTIONS),
@@ -31,7 +33,7 @@ def measure(name, shape):
     for seed in range(len(maps)):  # one at a time, so that simulating sets no peak of its own
         maps[seed] = uq.rft.simulate(1, shape, fwhm=3, rng=seed)[0]
     before = peak_megabytes()
-    return seconds(lambda: TESTS[name](maps)), peak_megabytes() - before
+    return timeit(lambda: TESTS[name](maps), number=1), peak_megabytes() - before
 
 
 def rows(*words):
@@ -48,4 +50,5 @@ def rows(*words):
 
 
 if __name__ == "__main__":
-    print_table(["Test", "Small", "Large", "Growth"], rows(*sys.argv[1:]))
+    header = ['`method="warp"`', "256² or 60³", "810² or 128³", "Growth"]
+    record("warp_scale", header, rows(*sys.argv[1:]), part="warp_scale", tolerance=["x2", "x1.3"])

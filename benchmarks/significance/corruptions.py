@@ -4,7 +4,8 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from benchmarks.common import SHARED
+from benchmarks.data import path
+from benchmarks.data.networks import camvid_inputs
 
 RADIUS = 5
 WHITE, BLACK = 6.4, -2.8  # Landsat's brightness 230 and 0, on the networks' scale
@@ -30,28 +31,27 @@ LANDSAT = {
 
 
 def foreign_object(split):
-    """Pastes a square of an indoor Middlebury scene, shrunk to 20×20, on the road.
+    """Pastes a square of a COCO photograph, shrunk to 20×20, on the road.
 
-    The squares are a quarter of a scene high and taken at random, dull ones included. "choose"
-    takes them from the scenes A to F, "test" from the others.
+    The squares are a quarter of a photograph's shorter side and taken at random, dull ones
+    included. "choose" takes them from the first 32 photographs, "test" from the other 96.
     """
-    data = np.load(SHARED / "data/middlebury.npz")
-    names = [key for key in data if key.endswith("_image") and (key < "G") == (split == "choose")]
-    scenes = [data[name] for name in names]
+    files = sorted(path("coco").glob("images/train2017/*.jpg"))
+    files = files[:32] if split == "choose" else files[32:]
 
     def corrupt(image, labels, rng):
-        scene = scenes[rng.integers(len(scenes))]
-        side = len(scene) // 4
+        scene = np.array(Image.open(files[rng.integers(len(files))]).convert("RGB"))
+        side = min(scene.shape[:2]) // 4
         top, left = rng.integers(np.array(scene.shape[:2]) - side)
         square = Image.fromarray(scene[top : top + side, left : left + side])
-        colours = np.array(square.resize((OBJECT_SIDE,) * 2, Image.Resampling.BOX)) / 255
+        colours = np.array(square.resize((OBJECT_SIDE,) * 2, Image.Resampling.BOX))
         road = ndimage.uniform_filter(np.float32(labels == ROAD), OBJECT_SIDE)
         corners = road[OBJECT_SIDE // 2 : -OBJECT_SIDE // 2, OBJECT_SIDE // 2 : -OBJECT_SIDE // 2]
         row, col = rng.choice(np.argwhere(corners >= 0.9 * corners.max()))
         region = np.zeros(labels.shape, bool)
         region[row : row + OBJECT_SIDE, col : col + OBJECT_SIDE] = True
         image = image.copy()
-        image[:, region] = np.sqrt(colours.reshape(-1, 3).T) * 4 - 2.4  # as `paper_data.camvid`
+        image[:, region] = camvid_inputs(colours.reshape(-1, 3).T)
         return image, region
 
     return corrupt

@@ -1,10 +1,5 @@
 """Does a test find damage in the input, through a real network, against other scenes?
 
-    python -m benchmarks.power landsat
-    python -m benchmarks.power camvid --weights build/paper    # trains the SSN unless it is there
-    python -m benchmarks.power dinov2                          # needs transformers
-    python -m benchmarks.power megapixel                       # time and memory
-
 The images are real and the damage is simulated. Every test has α = 0.05 and 39 references. Its
 null is that the map is one more from the references' source. References never come from the
 tested image's own row of tiles or stretch of road, so the level is not true by construction.
@@ -16,7 +11,6 @@ Landsat's training area and CamVid's validation frames.
 
 import argparse
 import time
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -24,17 +18,23 @@ from torch import nn
 from torch.nn import functional
 
 import uqlib as uq
-from benchmarks.common import SHARED, print_table
-from benchmarks.data import networks as paper_data
+from benchmarks.data import networks, path
+from benchmarks.figures import record
 from benchmarks.significance import corruptions
 from uqlib import datasets, nets
 
+PARTS = {
+    "power_landsat": {"minutes": 1, "arguments": "landsat"},
+    "power_camvid": {"minutes": 2, "needs": ["camvid_ssn", "coco"], "arguments": "camvid"},
+    "power_dinov2": {"minutes": 2, "needs": ["camvid", "coco", "dinov2"], "arguments": "dinov2"},
+    "novelty_cost": {"minutes": 1, "arguments": "megapixel"},
+}
 REFERENCES, TILES_IN_A_ROW, REPEATS = 39, 13, 4
 STRETCHES = 4  # of each drive
 WAYS = {
-    "peak": {"aligned": False},
-    "scan": {"aligned": False, "inference": "scan"},
-    "peak, aligned": {"aligned": True},  # a camera in a car sees the road in the same place
+    "": {"aligned": False},
+    ", by the scan": {"aligned": False, "inference": "scan"},
+    ", aligned": {"aligned": True},  # a camera in a car sees the road in the same place
 }
 DRIVES = {"day": "Seq05VD", "dusk": "0001TP"}
 
@@ -42,9 +42,9 @@ DRIVES = {"day": "Seq05VD", "dusk": "0001TP"}
 def novelty_maps(novelty, inputs):
     layers = novelty.by_layer(inputs)
     return {
-        "novelty": layers.mean(axis=1),
-        "novelty, the image alone": layers[:, 0],
-        "novelty, the last layer alone": layers[:, -1],
+        "Novelty": layers.mean(axis=1),
+        "Novelty of the image alone": layers[:, 0],
+        "Novelty of the last layer alone": layers[:, -1],
     }
 
 
@@ -67,7 +67,7 @@ def damaged(corrupt, inputs, labels, rng):
 
 def tests_of(kinds, ways):
     """Each kind of map by its peak, and the three main kinds in the other ways too."""
-    return [(kind, way) for kind in kinds for way in (["peak"] if "," in kind else ways)]
+    return [(kind, way) for kind in kinds for way in ([""] if "alone" in kind else ways)]
 
 
 def landsat(options):
@@ -83,32 +83,31 @@ def landsat(options):
 
     def maps_of(images):
         return {
-            "entropy": uq.uncertainty_maps(network, images, n=1).entropy,
-            "variance": uq.uncertainty_maps(with_dropout, images, n=16, rng=rng).variance,
+            "Predictive entropy": uq.uncertainty_maps(network, images, n=1).entropy,
+            "Dropout variance": uq.uncertainty_maps(with_dropout, images, n=16, rng=rng).variance,
             **novelty_maps(novelty, images),
         }
 
     rows = np.arange(len(inputs)) // TILES_IN_A_ROW
     clean, anywhere = maps_of(inputs), np.ones(tiles.labels.shape, bool)
     other_day = maps_of(corruptions.BLACK + 1.2 * (inputs - corruptions.BLACK))
-    cases = {"clean": (clean, anywhere, rows), "clean, 20% brighter": (other_day, anywhere, rows)}
+    cases = {"Clean": (clean, anywhere, rows), "Clean, 20% brighter": (other_day, anywhere, rows)}
     repeated = [np.concatenate([array] * REPEATS) for array in (inputs, tiles.labels, rows)]
     for name, corrupt in corruptions.LANDSAT.items():
         images, regions = damaged(corrupt, *repeated[:2], rng)
-        cases[name] = maps_of(images), regions, repeated[2]
-    print(f"Landsat, % of {len(inputs)} clean and {REPEATS * len(inputs)} damaged tiles\n")
+        cases[name.capitalize()] = maps_of(images), regions, repeated[2]
     table = [
-        [kind, way, *(rate(m[kind], *rest, clean[kind], rows, way) for m, *rest in cases.values())]
-        for kind, way in tests_of(clean, ["peak", "scan"])
+        [kind + way, *(rate(m[kind], *rest, clean[kind], rows, way) for m, *rest in cases.values())]
+        for kind, way in tests_of(clean, ["", ", by the scan"])
     ]
-    print_table(["Map", "Test", *cases], table)
+    record("power_landsat", ["Map", *cases], table, part="power_landsat", tolerance=6)
 
 
 def drives(choose):
     """{drive: (inputs, labels)} in the order of time. The long drives give every second frame."""
     if choose:
-        return {"validation": [array[::2] for array in paper_data.camvid("val")]}
-    data, frames = np.load(SHARED / "data/camvid_120x160.npz"), paper_data.camvid("test")
+        return {"validation": [array[::2] for array in networks.camvid("val")]}
+    data, frames = np.load(path("camvid")), networks.camvid("test")
     names, found = data["name"][data["split"] == "test"], {}
     for drive, prefix in DRIVES.items():
         chosen = [index for index in names.argsort() if names[index].startswith(prefix)]
@@ -116,9 +115,9 @@ def drives(choose):
     return found
 
 
-def streets(network, options, other_maps=lambda images: {}):
+def streets(name, network, options, other_maps=lambda images: {}):
     rng = np.random.default_rng(0)
-    training = paper_data.camvid("train")[0][::6]
+    training = networks.camvid("train")[0][::6]
     novelty = nets.fit_novelty(
         network, training, window=options.window, surround=options.surround, rng=0
     )
@@ -137,20 +136,21 @@ def streets(network, options, other_maps=lambda images: {}):
         return f"{rate(pasted[tested][kind], regions[tested], *rest)} ({false_alarms})"
 
     pairs = sorted(((a, b) for a in clean for b in clean), key=lambda pair: pair[0] != pair[1])
-    counts = ", ".join(f"{len(parts[drive])} {drive}" for drive in clean)
-    print(f"CamVid, % of objects found (% of clean frames marked); {counts} frames\n")
     kinds = list(clean[drive])
-    table = [[*test, *(cell(*test, *pair) for pair in pairs)] for test in tests_of(kinds, WAYS)]
-    print_table(["Map", "Test", *(f"{a} against {b}" for a, b in pairs)], table)
+    table = [
+        [kind + way, *(cell(kind, way, *pair) for pair in pairs)]
+        for kind, way in tests_of(kinds, ["", ", aligned"])
+    ]
+    header = ["Map", *(f"{a} against {b}".capitalize() for a, b in pairs)]
+    record(name, header, table, part=name, tolerance=15)
     for kind in kinds if len(clean) > 1 else []:
-        if "," not in kind:
-            maps = np.concatenate([clean[drive][kind] for drive in clean])
-            groups = [drive for drive in clean for _ in parts[drive]]
-            print(f"check_reference on {kind}:", uq.check_reference(maps, groups, aligned=False))
+        maps = np.concatenate([clean[drive][kind] for drive in clean])
+        groups = [drive for drive in clean for _ in parts[drive]]
+        print(f"check_reference on {kind}:", uq.check_reference(maps, groups, aligned=False))
 
 
 def camvid(options):
-    network = paper_data.trained("camvid", options.weights)
+    network = networks.trained("camvid")
 
     @torch.no_grad()
     def sampled_maps(images):
@@ -159,10 +159,10 @@ def camvid(options):
             p = network(image[None]).sample(8)[0].softmax(dim=1)
             entropy.append(torch.special.entr(mean := p.mean(dim=0)).sum(dim=0))
             variance.append((p - mean).square().mean(dim=0).sum(dim=0))
-        return {"entropy": np.stack(entropy), "variance": np.stack(variance)}
+        return {"Predictive entropy": np.stack(entropy), "Variance": np.stack(variance)}
 
     torch.manual_seed(0)
-    streets(network, options, sampled_maps)
+    streets("power_camvid", network, options, sampled_maps)
 
 
 class Dinov2(nn.Module):
@@ -180,7 +180,7 @@ class Dinov2(nn.Module):
 
 
 def dinov2(options):
-    streets(Dinov2(), options)
+    streets("power_dinov2", Dinov2(), options)
 
 
 def megapixel(options):
@@ -196,14 +196,17 @@ def megapixel(options):
     nets.sample_outputs(network, image, n=1)
     alone, start = peak_gib(), time.process_time()
     novelty(image)
-    print(f"{time.process_time() - start:.0f} CPU s; {peak_gib():.2f} GiB, the network {alone:.2f}")
+    cells = f"{time.process_time() - start:.0f} s", f"{peak_gib():.2f} GiB", f"{alone:.2f} GiB"
+    header = ["Features", "CPU time", "Peak memory", "That of the network alone"]
+    tolerance = {"CPU time": "x2", "*": "x1.3"}
+    rows = [["384 at 1024×1024 pixels", *cells]]
+    record("novelty_cost", header, rows, part="novelty_cost", tolerance=tolerance)
 
 
 if __name__ == "__main__":
     studies = {study.__name__: study for study in (landsat, camvid, dinov2, megapixel)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("study", choices=studies)
-    parser.add_argument("--weights", type=Path, default=Path("build/paper"))
     parser.add_argument("--choose", action="store_true")
     parser.add_argument("--window", type=int)
     parser.add_argument("--surround", type=float, default=0.5)

@@ -1,18 +1,15 @@
-"""The warp on simulated fields with a known deformation, and where cluster false alarms fall.
+"""The warp on simulated fields with a known deformation, and where cluster false alarms fall."""
 
-`python -m benchmarks.warp [fits] [false-alarms]`.
-"""
-
-import sys
 import time
 
 import numpy as np
 
 import uqlib as uq
-from benchmarks.common import print_table
+from benchmarks.figures import record
 from benchmarks.significance.error_rates import interval
 from uqlib import rft
 
+PARTS = {"warp": {"minutes": 5}}
 TRIALS = 4000
 
 
@@ -46,17 +43,13 @@ def false_alarms():
                 smooth.append(smooth_part[result.cluster_labels == 1].mean() > 0.5)
         low, high = interval(sum(smooth), len(smooth), 0.95)
         yield name, f"{len(smooth) / TRIALS:.1%}", f"{np.mean(smooth):.0%} ({low:.0%}–{high:.0%})"
-    print(f"the smooth part holds {smooth_part.mean():.0%} of the pixels")
+    yield "The smooth part's share of the pixels", "", f"{smooth_part.mean():.0%}"
 
-
-PARTS = {
-    "fits": (["Loss", "Variation of FWHM", "Time", "Round trip", "Least Jacobian"], fits),
-    "false-alarms": (
-        ["Cluster sizes in", "False alarms", "Share in the smooth part"],
-        false_alarms,
-    ),
-}
 
 if __name__ == "__main__":
-    for header, rows in (PARTS[part] for part in sys.argv[1:] or PARTS):
-        print_table(header, rows())
+    header = ["Loss", "Variation of FWHM", "Time", "Round trip", "Least Jacobian"]
+    tolerance = {"Time": "x2", "Round trip": "x10", "Least Jacobian": 0.05, "*": 0.005}
+    record("warp_fits", header, fits(), part="warp", tolerance=tolerance)
+    header = ["Cluster sizes in", "False alarms", "Share in the smooth part"]
+    tolerance = {"False alarms": 1, "*": 7}
+    record("warp_false_alarms", header, false_alarms(), part="warp", tolerance=tolerance)

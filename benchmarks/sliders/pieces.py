@@ -1,33 +1,24 @@
-"""Do sliders move one thing, and would splitting them help? On held-out Landsat and CamVid.
-
-`python -m benchmarks.sliders [pieces] [moves]`. The CamVid network is that of `benchmarks.paper`,
-and is trained first unless `--weights` holds it.
-"""
-
-import argparse
-from pathlib import Path
+"""Do sliders move one thing, and would splitting them help? On held-out Landsat and CamVid."""
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, stats
 
 import uqlib as uq
-from benchmarks.common import print_table
-from benchmarks.data import networks as paper_data
+from benchmarks.data import held_out
+from benchmarks.figures import record
 from uqlib.factors import sparse_flows, summarise_factors
 from uqlib.factors.scores import label_pieces
 
+PARTS = {"pieces": {"minutes": 4, "needs": ["camvid_ssn"]}}
 VALUES = np.linspace(-3, 3, 13)  # where the simulated user can put a slider
-MOVES, PARTS, SIDE = 5, 3, 40
+MOVES, LARGEST, SIDE = 5, 3, 40
 RELEVANT = 0.1  # a slider counts if it has this share of the strongest one's flow
 
 
-def scenes(weights: Path, step: int):
-    network = paper_data.trained("camvid", weights).double()
-    inputs, labels = (array[::step] for array in paper_data.camvid("test"))
-    return {
-        "Landsat": uq.datasets.landsat_predictions(tile=64),
-        "CamVid": [network.predict(x, labels=y) for x, y in zip(inputs, labels, strict=True)],
-    }
+def scenes(name: str, every: int):
+    network, images = held_out(name)
+    pairs = zip(images.inputs[::every], images.labels[::every], strict=True)
+    return [network.predict(inputs, labels=labels) for inputs, labels in pairs]
 
 
 def box(shape, centre, side):
@@ -37,28 +28,27 @@ def box(shape, centre, side):
     return mask
 
 
-def pieces(data):
-    for name, models in data.items():
-        rng, found = np.random.default_rng(0), {}
-        for model in models:
-            rotated = uq.rotate(model).model
-            variants = [("whole image, unrotated", model), ("whole image, rotated", rotated)]
-            for side in (SIDE, SIDE // 2):
-                region = box(model.shape, rng.integers(model.shape), side)
-                variants += [
-                    (f"{side}×{side}, global sliders", rotated.within(region)),
-                    (f"{side}×{side}, rotated there", uq.rotate(model.within(region)).model),
-                ]
-            for label, variant in variants:
-                summaries = summarise_factors(sparse_flows(variant))
-                least = RELEVANT * max(summary.norm for summary in summaries)
-                rows = [(s.pieces, s.share) for s in summaries if s.norm > least]
-                found.setdefault(label, []).extend(rows)
-        for label, rows in found.items():
-            low, median, high = np.percentile([count for count, _ in rows], [25, 50, 75])
-            share = np.median([share for _, share in rows])
-            count = len(rows) / len(models)
-            yield name, label, f"{count:.1f}", f"{median:g} ({low:g}–{high:g})", f"{share:.0%}"
+def pieces(models) -> dict[str, str]:
+    """How many connected pieces hold most of a slider's flow: the median and quartiles."""
+    rng, counts = np.random.default_rng(0), {}
+    for model in models:
+        rotated = uq.rotate(model).model
+        large, small = (box(model.shape, rng.integers(model.shape), n) for n in (SIDE, SIDE // 2))
+        variants = {
+            "Whole image, unrotated": model,
+            "Whole image, rotated": rotated,
+            f"The same, seen in a {SIDE}×{SIDE} region": rotated.within(large),
+            "`within` that region, and rotated there": uq.rotate(model.within(large)).model,
+            f"`within` a {SIDE // 2}×{SIDE // 2} region": uq.rotate(model.within(small)).model,
+        }
+        for label, variant in variants.items():
+            summaries = summarise_factors(sparse_flows(variant))
+            least = RELEVANT * max(summary.norm for summary in summaries)
+            counts.setdefault(label, []).extend(s.pieces for s in summaries if s.norm > least)
+    return {
+        label: "{:g} ({:g}–{:g})".format(*np.percentile(found, [50, 25, 75]))
+        for label, found in counts.items()
+    }
 
 
 def sliders_of(model, masks=lambda factor: [slice(None)]):
@@ -68,14 +58,14 @@ def sliders_of(model, masks=lambda factor: [slice(None)]):
 
 
 def split_into_pieces(model):
-    """A slider for each of a factor's `PARTS` largest pieces, and one for all the rest."""
+    """A slider for each of a factor's `LARGEST` largest pieces, and one for all the rest."""
     flows, places = sparse_flows(model), np.indices(model.shape).reshape(2, -1)
 
     def masks(factor):
         if not (moved := flows.moved(factor).ravel()).any():
             return []
         piece = label_pieces(places, moved)
-        largest = 1 + np.argsort(-np.bincount(piece, moved)[1:])[:PARTS]
+        largest = 1 + np.argsort(-np.bincount(piece, moved)[1:])[:LARGEST]
         return [*(piece == number for number in largest), ~np.isin(piece, largest)]
 
     return sliders_of(model, masks)
@@ -126,11 +116,6 @@ class User:
             self.z[id(slider)] = value
 
 
-def best_move(user, sliders, tried):
-    """Takes the best of all sliders: a ceiling, which rises with their number whatever they are."""
-    user.drag(max(sliders, key=lambda slider: user.gains(slider).max()))
-
-
 def next_error(user, tried):
     """The largest error that is mostly new to the user."""
     error = next((e for e in user.errors() if tried[e].mean() < 0.5), np.array([0]))
@@ -144,14 +129,13 @@ def aimed_move(user, sliders, tried):
     user.drag(max(sliders, key=lambda slider: user.gains(slider, error).max()))
 
 
-def gained(model, sliders, move):
-    """Points of accuracy gained after each move."""
-    user, curve = User(model), []
+def gained(model, sliders, move=aimed_move):
+    """Points of accuracy gained in `MOVES` moves."""
+    user = User(model)
     start, tried = user.accuracy(), np.zeros(len(user.truth), bool)
     for _ in range(MOVES):
         move(user, sliders, tried)
-        curve.append(100 * (user.accuracy() - start))
-    return curve
+    return 100 * (user.accuracy() - start)
 
 
 def gained_in_regions(model):
@@ -170,40 +154,35 @@ def gained_in_regions(model):
     return gained(model, None, move)
 
 
-def moves(data):
-    for name, models in data.items():
-        curves = {}
-        for model in models:
-            rotated = uq.rotate(model).model
-            kinds = {
-                "rotated": sliders_of(rotated),
-                "unrotated": sliders_of(model),
-                "split into pieces": split_into_pieces(rotated),
-                "split into quarters": split_into_quarters(rotated),
-            }
-            for user, move in (("best", best_move), ("aimed", aimed_move)):
-                for kind, sliders in kinds.items():
-                    curves.setdefault((user, kind), []).append(gained(model, sliders, move))
-            curves.setdefault(("aimed", "`within` a box"), []).append(gained_in_regions(model))
-        for (user, kind), gains in curves.items():
-            first, *_, last = np.mean(gains, axis=0)
-            lead = np.subtract(gains, curves[user, "rotated"])[:, -1]
-            error = lead.std(ddof=1) / len(lead) ** 0.5
-            versus = f"{lead.mean():+.2f} ± {error:.2f}" if kind != "rotated" else ""
-            yield f"{name}, {len(models)}", user, kind, f"{first:.2f}", f"{last:.2f}", versus
+def moves(models) -> dict[str, list[str]]:
+    """The mean gain of each kind of slider, and its lead over the rotated ones."""
+    gains = {}
+    for model in models:
+        rotated = uq.rotate(model).model
+        for kind, gain in {
+            "Rotated": gained(model, sliders_of(rotated)),
+            "Unrotated": gained(model, sliders_of(model)),
+            "Rotated, each split into its largest pieces": gained(
+                model, split_into_pieces(rotated)
+            ),
+            "Rotated, each split into quarters": gained(model, split_into_quarters(rotated)),
+            "`within` a box around the error": gained_in_regions(model),
+        }.items():
+            gains.setdefault(kind, []).append(gain)
+
+    def lead(kind):
+        leads = np.subtract(gains[kind], gains["Rotated"])
+        return f"{leads.mean():+.2f} ± {stats.sem(leads):.2f}" if kind != "Rotated" else ""
+
+    return {kind: [f"{np.mean(gains[kind]):.2f}", lead(kind)] for kind in gains}
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["pieces", "moves"])
-    parser.add_argument("--weights", type=Path, default=Path("build/paper"))
-    parser.add_argument("--step", type=int, default=12, help="take every step-th CamVid test frame")
-    arguments = parser.parse_args()
-    tables = {
-        "pieces": (["Data", "Sliders", "Per image", "Pieces (quartiles)", "Leading pair"], pieces),
-        "moves": (["Images", "User", "Sliders", "1 move", "5 moves", "Over rotated"], moves),
-    }
-    chosen = [tables[part] for part in arguments.parts]
-    data = scenes(arguments.weights, arguments.step)
-    for header, rows in chosen:
-        print_table(header, rows(data))
+    data = scenes("landsat", 1), scenes("camvid", 12)
+    landsat, camvid = map(pieces, data)
+    rows = [[kind, landsat[kind], camvid[kind]] for kind in landsat]
+    record("pieces", ["Sliders", "Landsat", "CamVid"], rows, part="pieces", tolerance="x2")
+    landsat, camvid = map(moves, data)
+    header = ["Sliders", "Landsat", "Lead on Landsat", "CamVid", "Lead on CamVid"]
+    rows = [[kind, *landsat[kind], *camvid[kind]] for kind in landsat]
+    record("slider_moves", header, rows, part="pieces", tolerance=0.7)
