@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import torch
+from joblib import Memory
 from PIL import Image, ImageDraw
 from scipy import special
 
@@ -12,6 +13,7 @@ import uqlib as uq
 from benchmarks import data
 from benchmarks.figures import record
 from benchmarks.networks.add_factors import best_factors
+from benchmarks.parts import ROOT
 from uqlib.factors.fit.features import enlarge, unit_features
 
 PARTS = {
@@ -29,12 +31,13 @@ def dino():
     return AutoModel.from_pretrained("facebook/dinov2-small")
 
 
-@torch.no_grad()
+@Memory(ROOT / "build/dino", verbose=0).cache
 def dino_features(picture, patches):
     pixels = torch.tensor((picture / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)).float()
     size = [14 * side for side in patches]
     batch = torch.nn.functional.interpolate(pixels.permute(2, 0, 1)[None], size, mode="bicubic")
-    return dino()(batch).last_hidden_state[0, 1:].reshape(*patches, -1).numpy()
+    with torch.no_grad():
+        return dino()(batch).last_hidden_state[0, 1:].reshape(*patches, -1).numpy()
 
 
 def from_points(features, labels, count, rng):

@@ -21,7 +21,7 @@ RADIUS_PER_DEPTH = 2.5
 DEEPEST = 0.08  # of the image's side
 LEAST_HEIGHT = 0.2
 HEIGHT_PER_GAP = 0.35
-ALIKE = 0.6  # a bump is halved at pixels whose logits differ this much from the click's
+ALIKE = 0.7  # a bump is halved at pixels whose logits differ this much from the click's
 WIDTHS = np.array([1, 0.35, 0])  # of the radius; the last covers the clicked pixel alone
 SHARES = np.array([1, 0.45, 0.05])  # of the height
 UNIT_PIXELS, LEAST_UNIT = 1024, 0.01
@@ -29,10 +29,11 @@ FIRST_SEARCH = 8  # pixels round a click in which its border is looked for first
 
 
 def logit_unit(model: "FactorModel") -> float:
-    """The winner's usual lead over the runner-up, counted up to `SURE`."""
-    count = math.prod(model.shape)
-    logits = np.sort(model.logits(None, np.linspace(0, count - 1, UNIT_PIXELS).astype(int)))
-    return max(float(np.minimum(logits[:, -1] - logits[:, -2], SURE).mean()), LEAST_UNIT)
+    """The usual gap from a pixel's winner to its last class that is not out; `SURE` if all are."""
+    logits = model.logits(None, np.linspace(0, math.prod(model.shape) - 1, UNIT_PIXELS).astype(int))
+    gaps = np.sort(logits.max(axis=1, keepdims=True) - logits)[:, 1:]
+    ranges = np.where(gaps[:, 0] < SURE, (gaps * (gaps < SURE)).max(axis=1), SURE)
+    return max(float(ranges.mean()), LEAST_UNIT)
 
 
 def unlikeness(model: "FactorModel", pixels: Array, other: int) -> Array:
