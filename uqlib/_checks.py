@@ -70,11 +70,6 @@ def check_one_scale(arrays: dict[str, Array]) -> None:
         raise ValueError(f"{found}. Bring them to one scale, and then to one type with .astype")
 
 
-def scale_warnings(arrays: dict[str, Array]) -> list[str]:  # TRANSITIONAL
-    check_one_scale(arrays)
-    return []
-
-
 def per_axis(value: Any, ndim: int, name: str) -> Array:
     """One positive number for each axis, from a number or a sequence."""
     array = as_finite(value, name).astype(float)

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from .factors import FactorModel, as_orthogonal
-from .io.archive import format_of, read_archive
+from .io.archive import format_of
 from .io.formats import authors_pickle, format_named
 from .io.formats.npy import read_npz
 from .io.storage import PathLike, reading
@@ -41,8 +41,7 @@ def load(path: PathLike) -> Any:
             raise ValueError("it holds an array, not a model; use uq.io.read_map or read_image")
         if ours in HOMES:
             home = import_module(HOMES[ours], __package__)
-            read = home.FORMAT.read if hasattr(home, "FORMAT") else read_archive  # TRANSITIONAL
-            return home.restore(*read(file))
+            return home.restore(*home.FORMAT.read(file))
         if ours == "weights":
             raise ValueError("it holds a network's weights; use uq.nets.load_weights")
         if ours:

@@ -178,9 +178,9 @@ def test_class_names_as_data_sets_list_them():
 def test_doubtful_axes_are_named():
     with pytest.raises(ValueError, match="batch of one"):
         uq.FactorModel(np.zeros((1, 3, 32, 32)), np.zeros((1, 3, 32, 32, 2)))
-    with pytest.warns(UserWarning, match="channel-first"):
+    with pytest.raises(ValueError, match="channel-first"):
         uq.FactorModel(np.zeros((2, 64, 16)), np.zeros((2, 64, 16, 2)))
     parts = torch.zeros(768), torch.ones(768, 2), torch.ones(768)
     gaussian = torch.distributions.LowRankMultivariateNormal(*parts)
-    with pytest.warns(UserWarning, match="channel-last"):
+    with pytest.raises(ValueError, match="channel-last"):
         uq.FactorModel.from_torch(gaussian, shape=(16, 16, 3))

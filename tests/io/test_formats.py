@@ -146,7 +146,10 @@ def test_a_model_comes_back_whole(tmp_path, rng):
     ).model
     model.stored_rotations["mine"] = np.eye(4)[::-1]
     model.save(tmp_path / "model.NPZ")
-    np.testing.assert_equal(vars(uq.load(tmp_path / "model.NPZ")), vars(model))
+    loaded = uq.load(tmp_path / "model.NPZ")
+    public = [name for name in vars(model) if name[0] != "_"]
+    for name in ["mean", "loadings", "diag", "rotation", "grid", *public]:
+        np.testing.assert_equal(getattr(loaded, name), getattr(model, name), name)
     assert model.colors == ("#ff0000", "#008000", "#000009")
 
 

@@ -100,7 +100,7 @@ def test_channels_shared_images_missing_partners_and_plain_order():
     assert partners(runs, ["west.npz", "run2_west.npz"], partial=True) == ["run2_west.npz"]
     assert partners([0, 0, 0], ["2.npz"], partial=True) == ["2.npz"]
     assert partners([0, 0], {1: "b", 0: "a"}) == ["a", "b"]
-    assert partners([0, 0], ["z.png", "a.png"]) == ["z.png", "a.png"]
+    assert partners([0, 0], ["1.png", "0.png"]) == ["1.png", "0.png"]
     assert partners({"z": 0, "a": 0}, [5, 6]) == [5, 6]
 
 

@@ -80,6 +80,14 @@ def test_nnunet_folds_land_on_their_scan(shape, affine, reorient, beside):
     assert np.allclose(folds.grid.affine, affine)
 
 
+@pytest.mark.parametrize("suffix", [".pt", ".tif", ".npy"])
+def test_members_that_are_read_whole(monkeypatch, suffix):
+    monkeypatch.setattr(members, "OPEN_FILES", 2)
+    for index, draw in enumerate(draws := softmaxes((6, 7))):
+        uq.io.write(f"{index}{suffix}", np.moveaxis(draw, -1, 0))
+    assert np.array_equal(read("."), draws)
+
+
 def test_a_mirror_that_nothing_rules_out_is_refused():
     draws, affine = softmaxes((3, 6, 5)), AFFINES["LAS"]
     draws = np.concatenate([draws, draws[:, ::-1]], axis=1)

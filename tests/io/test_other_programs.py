@@ -205,6 +205,8 @@ def test_like_keeps_both_geometries_of_a_nifti(slices, codes):
     image.header.set_qform(scanner, codes[1])
     nibabel.save(image, "in.nii")
     source = uq.io.read_map("in.nii")
+    uq.io.write("out.nii", np.ones((5, 6, slices)), like="in.nii")
+    assert nibabel.load("out.nii").shape == image.shape
     uq.io.write("out.nii", np.ones(source.shape), like="in.nii")
     before, after = (nibabel.load(name).header for name in ("in.nii", "out.nii"))
     for form in ("get_qform", "get_sform"):

@@ -8,6 +8,6 @@ from tests.lessons.running import run_changed
 
 @pytest.mark.parametrize("rank", [1, 63])
 def test_the_fit_by_hand_is_uqlibs_at_any_rank(rank):
-    names = run_changed("09", "The first two sliders", rank=rank)
+    names = run_changed("09", "The first two sliders", rank=str(rank))
     assert names["sampled"].rank == rank and names["gap"] < 1e-6
     assert np.isclose(names["sampled"].explained_variance, 1) == (rank == 63)

@@ -55,16 +55,3 @@ def _header(file: Path) -> dict[str, Any]:
 def format_of(path: PathLike) -> str | None:
     """The format's name if `Archive.save` wrote the file, whatever it was named."""
     return _header(Path(path).expanduser()).get("format")
-
-
-# TRANSITIONAL: the three below go once every owner declares FORMAT.
-VERSIONS = {"factor-model": 1, "warp": 1, "weights": 1, "setting": 2, "calibration": 1}
-
-
-def save_archive(path: PathLike, kind: str, arrays: Any, **details: Any) -> None:
-    Archive(kind, VERSIONS[kind]).save(path, arrays, **details)
-
-
-def read_archive(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
-    kind = format_of(path)
-    return Archive(kind, VERSIONS.get(kind, 0)).read(path) if kind else ({}, read_npz(path))

@@ -53,6 +53,9 @@ def read_image(
     """
     with reading(path) as file:
         contents = bands.with_nan(bands.in_colour(_contents(file, key)))
+        is_space = contents.grid and len(contents.grid.shape) == contents.array.ndim
+        if is_space and channel_axis not in (None, -1, contents.array.ndim - 1):
+            raise ValueError(f"its axis {channel_axis} is one of space, and cannot count bands")
     axis = contents.band_axis if channel_axis is None else channel_axis
     array = contents.array if axis is None else np.moveaxis(contents.array, axis, -1)
     return Raster.on(contents.grid, array, bands=axis is not None)

@@ -189,7 +189,7 @@ def _opened(files: list[Path], source: Any, key: str | None) -> tuple[list[Any],
     stack = _whole(files, source, key)
     if stack.array.ndim < 2 or not len(stack.array):
         raise ValueError(f"draws must have shape (N, *S, C), got {stack.shape}")
-    if stack.bands or stack.origin is not None:
+    if stack.bands or stack.affine is not None or stack.spacing is not None:
         return list(stack.array if stack.bands else stack.array[..., None]), stack.grid
     return list(stack.array), None
 

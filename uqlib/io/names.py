@@ -78,8 +78,9 @@ def pair(items: Items, others: Items, name: str, *, partial: bool = False) -> di
     ...            uq.io.collect(["101.png", "205.png"], "image"), "image")
     {205: '205.png', 101: '101.png'}
     """
-    numbered = all(str(key) in map(str, range(len(items))) for key in others)
-    if not (others.has_names and (items.has_names or numbered)):
+    # Beside a list, a dict's keys may be positions, and so may the names of a few settings.
+    positions = {*items, *map(str, items)} if partial and len(others) < len(items) else set(items)
+    if not (others.has_names and (items.has_names or positions.issuperset(others))):
         if len(items) != len(others):
             raise ValueError(
                 f"{name} must hold one entry for each of the {len(items)} items that it goes "

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._checks import Array, as_array
-from .grid import Grid, common_grid
+from .grid import Grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,17 +44,13 @@ class Raster:
     @property
     def grid(self) -> Grid:
         shape = self.shape[self.stacked : self.array.ndim - self.bands]
-        return replace(
-            self.origin or Grid(()), shape=shape, spacing=self.spacing, affine=self.affine
-        )
+        spacing = self.spacing
+        if self.bands and np.ndim(spacing):  # they may be the slices of a NIfTI
+            spacing = tuple(np.asarray(spacing)[: len(shape)])
+        return replace(self.origin or Grid(()), shape=shape, spacing=spacing, affine=self.affine)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.array, dtype, copy=copy)
-
-    def check_same_space(self, other: "Raster", name: str) -> None:  # TRANSITIONAL
-        if self.affine is not None and other.affine is not None:
-            grids = [Grid((2, 2), affine=one.affine) for one in (self, other)]
-            common_grid({"the other maps": grids[0], name: grids[1]})
 
 
 class Contents(NamedTuple):

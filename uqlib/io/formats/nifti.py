@@ -88,7 +88,9 @@ def write(file: IO[bytes], raster: Raster, palette: Array | None) -> None:
             "its axes are in nnU-Net's order, which is not a NIfTI's. Keep nnU-Net's masks beside "
             "the .npz files, or give the scan to from_samples as image="
         )
-    if raster.stacked or raster.bands:  # either goes to the fourth axis
+    if raster.bands and array.shape[-1] == 1 and not raster.stacked:
+        array = array[..., 0]
+    elif raster.stacked or raster.bands:  # either goes to the fourth axis
         array = np.moveaxis(array, 0, -1) if raster.stacked else array
         array = array.reshape(*(*grid.shape, 1, 1)[:3], -1)
     array = array.reshape(*array.shape, *[1] * (grid.header.get("axes", 0) - array.ndim))
