@@ -1,4 +1,4 @@
-"""A real JupyterLab in a real browser, for the explorer's tests and `benchmarks/widget.py`."""
+"""A real JupyterLab in a real browser, for the explorer's tests and benchmark."""
 
 import ast
 import os
@@ -22,12 +22,12 @@ PATIENCE = 120  # seconds; only a failure waits that long
 ROOT = Path(__file__).parents[1]
 NOTEBOOK = "window.jupyterapp?.shell.currentWidget"
 KERNEL = f"{NOTEBOOK}?.sessionContext?.session?.kernel"
-# The canvas announces each frame. `view` is then its `View`, and `settled()` says whether that
+# The explorer announces each frame. `view` is then its `View`, and `settled()` says whether that
 # shows all that it has been told, as sharply as it can.
 WATCH = """
 addEventListener('uq-painted', event => { window.view = event.detail });
 window.settled = () => window.view?.el.isConnected && !view.frame && !view.timer
-    && !view.waiting.size && !view.moved.size && view.stage.ariaBusy === 'false';
+    && !view.link.waiting.size && !view.moved.size && !view.aim;
 """
 
 

@@ -1,20 +1,31 @@
-"""The explorer: `python -m benchmarks.widget [small] [large] [memory] [export]`."""
+"""The explorer in JupyterLab and Chromium: `python -m benchmarks.scale.widget small|street`."""
 
 import statistics
 import sys
 import tempfile
-import threading
 import time
 from functools import cache
 from pathlib import Path
 
-import uqlib as uq
-from benchmarks.common import print_table, street_model
+from benchmarks.figures import record
 from tests import lab as jupyter
 
+PARTS = {
+    "explorer": {"minutes": 1, "needs": ["chromium"], "arguments": "small"},
+    "explorer-street": {"minutes": 3, "needs": ["chromium"], "arguments": "street"},
+}
+CLICKS = (600, 900), (300, 400), (800, 1500), (520, 1200), (150, 1700)
 MOVES = 40
 START = "import time, uqlib as uq\nfrom benchmarks.common import simulated_model, street_model\n"
-# The canvas draws inside an animation frame. An urgent task posted from there runs once the
+# Linux keeps a process's peak memory, and can forget that of building the model.
+STREET = """
+model = street_model()
+open('/proc/self/clear_refs', 'w').write('5')
+def peak():
+    status = dict(line.split(':', 1) for line in open('/proc/self/status'))
+    return 1024 * int(status['VmHWM'].split()[0]) / model.nbytes
+"""
+# The explorer draws inside an animation frame. An urgent task posted from there runs once the
 # browser has laid out and painted that frame.
 WATCH = """() => {
     window.delays = [];
@@ -31,7 +42,7 @@ WATCH = """() => {
         pressed = undefined;
     });
 }"""
-# It computes, and also holds the explorer's lock, so that no request of the canvas is answered.
+# It computes, and also holds the explorer's lock, so that no request of the browser is answered.
 BUSY = """() => void KERNEL.requestExecute({silent: true, code: `
 import os
 with explorer._lock:
@@ -54,10 +65,11 @@ def page_seconds(page) -> float:
     return next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
 
 
-def slider_delay(lab, *, busy=False, keys=False) -> str:
-    """From the input event that moves the first slider to the painted frame."""
+def slider_delay(lab, *, busy=False, keys=False) -> tuple[str, str, str]:
+    """From the input event that moves the first slider to the painted frame, in ms."""
     page, flag = lab.page, lab.folder / "busy"
-    handle = page.locator(".uq-factor .noUi-handle").first
+    handle = page.locator(".uq-sliders input").first
+    handle.fill("0")
     handle.focus() if keys else handle.hover()
     box = handle.bounding_box()
     jupyter.settle(page)
@@ -81,96 +93,94 @@ def slider_delay(lab, *, busy=False, keys=False) -> str:
     flag.unlink(missing_ok=True)
     jupyter.settle(page)
     slow = statistics.quantiles(delays, n=10)[-1]
-    return f"{statistics.median(delays):.0f} ms (9 in 10 within {slow:.0f}; {work:.0f} CPU ms)"
+    return f"{statistics.median(delays):.0f}", f"{slow:.0f}", f"{work:.0f}"
 
 
-def in_jupyterlab(measure):
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        jupyter.browser() as browser,
-        jupyter.running(browser, Path(folder)) as lab,
-    ):
-        return list(measure(lab))
+def record_delays(name, rows):
+    header = ["Slider input to painted frame", "Median, ms", "9 in 10 within", "CPU ms a move"]
+    record(f"{name}-sliders", header, rows, part=name, tolerance="x2")
+
+
+def wait_for_ranges(lab):
+    lab.page.wait_for_function("view.facts.ranges && settled()")
 
 
 def small(lab):
     lab.show(START + "explorer = uq.explore(simulated_model((256, 256), 7))\nexplorer")
-    yield "Slider input to painted frame, 256×256×7", slider_delay(lab)
-    yield "The same while the kernel is busy", slider_delay(lab, busy=True)
-    yield "The same by keyboard", slider_delay(lab, keys=True)
+    wait_for_ranges(lab)
+    rows = [
+        ("256×256×7, by mouse", *slider_delay(lab)),
+        ("while the kernel is busy", *slider_delay(lab, busy=True)),
+        ("by keyboard", *slider_delay(lab, keys=True)),
+    ]
+    record_delays("explorer", rows)
 
 
-def large(lab):
-    lab.show(START + "uq.explore(street_model((64, 128)))")  # pays for imports and compilation
-    timed = """
-from uqlib.explorer import state
-model, rotating = street_model(), []
-def timed_rotate(*arguments):
-    start = time.time()
-    found = uq.rotate(*arguments)
-    rotating.append(time.time() - start)
-    return found
-state.rotate = timed_rotate
-"""
-    lab.evaluate("None", after=timed)
+def click_seconds(lab, pixel) -> tuple[float, float]:
+    """The CPU time of the kernel and of the page, from a click until the picture is sharp again."""
+    page = lab.page
+    page.evaluate(
+        "pixel => { view.brush = (view.overview.about(pixel).label + 1) % 19 }", [0, *pixel]
+    )
+    x, y = page.evaluate("pixel => view.camera.place(pixel)", [0, *pixel])
+    stage = page.locator(".uq-stage").bounding_box()
+    page.mouse.move(stage["x"] + x, stage["y"] + y)
+    jupyter.settle(page)
+    kernel, browser = lab.evaluate("time.process_time()"), page_seconds(page)
+    page.mouse.down()
+    page.mouse.up()
+    page.wait_for_function("settled()", polling=100)  # polling at each frame would count too
+    return lab.evaluate("time.process_time()") - kernel, page_seconds(page) - browser
+
+
+def street(lab):
+    warm = "explorer = uq.explore(street_model((64, 128)))\nexplorer.state.edit((9, 9), 1)"
+    lab.show(f"{START}{warm}\nexplorer")  # pays for imports and compilation
+    lab.evaluate("None", after=STREET)
     lab.page.evaluate(
         "addEventListener('uq-painted', e => { if (e.detail.scene.shape[2] > 128) "
         "window.first ??= Date.now() / 1000 })"
     )
     lab.show("start = time.time()\nexplorer = uq.explore(model)\nexplorer")
-    start, rotating = lab.evaluate("(start, rotating[0])")
-    rest = lab.page.evaluate("first") - start - rotating
-    yield (
-        "`explore` to first picture, 1024×2048×19",
-        f"the rotation's {rotating:.1f} s + {rest:.1f} s",
-    )
-    lab.page.wait_for_function("!document.querySelector('.uq-range').textContent.includes('…')")
-    yield "Its ranges follow after", f"{time.time() - start - rotating - rest:.0f} s"
-    yield "Slider input to painted frame, 1024×2048×19", slider_delay(lab)
+    start = lab.evaluate("start")
+    first = lab.page.evaluate("first") - start
+    wait_for_ranges(lab)
+    rows = [
+        ("`explore` to first picture, rotation included", f"{first:.1f} s"),
+        ("Its ranges follow after", f"{time.time() - start - first:.1f} s"),
+    ]
+    kernel, browser = zip(*(click_seconds(lab, pixel) for pixel in CLICKS), strict=True)
+    assert lab.evaluate("len(explorer.state.clicks)") == len(CLICKS)
+    for name, times in ("in the kernel", kernel), ("in the page", browser):
+        rows.append(
+            (f"A click to the painted frame, {name}", f"{statistics.median(times):.2f} CPU s")
+        )
+    rows.append(("Peak memory of the kernel", f"{lab.evaluate('peak()'):.1f} times the model"))
+
+    lab.evaluate("None", after="explorer.state.reset()")
+    delays = [("1024×2048×19", *slider_delay(lab))]
     lab.page.get_by_role("button", name="Zoom in").dblclick()
     lab.page.wait_for_function("view.detail?.step === 1")
-    yield "The same, zoomed in to single pixels", slider_delay(lab)
+    delays.append(("zoomed in to single pixels", *slider_delay(lab)))
 
+    lab.evaluate("None", after="explorer.state.reset(); explorer.export('street.html')")
+    lab.evaluate("None", after="uq.explore(uq.datasets.landsat_predictions(1)[0]).export('t.html')")
+    lab.page.goto((lab.folder / "street.html").as_uri())
+    jupyter.settle(lab.page)
+    assert lab.page.evaluate("view.overview.step") == 1
+    delays.append(("in its exported page", *slider_delay(lab)))
+    for name, file in ("Its exported page, whole", "street"), ("A Landsat tile's, 128×128×7", "t"):
+        rows.append((name, f"{(lab.folder / f'{file}.html').stat().st_size / 1e6:.1f} MB"))
+    record_delays("explorer-street", delays)
+    tolerance = {"*": "x2", "Its exported page, whole": 1, "A Landsat tile's, 128×128×7": 0.1}
+    header = ["The street", "Result"]
+    record("explorer-street", header, rows, part="explorer-street", tolerance=tolerance)
 
-def memory():
-    """The peak of the whole process, with Python, the libraries and the model."""
-    model = street_model()
-    size = model.mean.nbytes + model.loadings.nbytes
-    Path("/proc/self/clear_refs").write_text("5")  # Linux: forget the peak of building the model
-    explorer = uq.explore(model)
-    for thread in threading.enumerate():
-        if thread.name == "uqlib ranges":
-            thread.join()
-    explorer.state.move(0, 1)
-    start = time.process_time()
-    explorer.canvas.on_click((600, 900))
-    click = time.process_time() - start
-    explorer.state.add_region((slice(300, 600), slice(300, 700)))
-    assert explorer.state.clicks and not explorer.message.value
-    status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
-    peak = 1024 * int(status["VmHWM"].split()[0])
-    yield "Peak memory of the process, 1024×2048×19", f"{peak / size:.2f} times the model"
-    yield "A click there", f"{click:.1f} CPU s"
-
-
-def export():
-    tile = uq.datasets.landsat_predictions(3)
-    with tempfile.TemporaryDirectory() as folder:
-        sizes = []
-        for model in tile:
-            uq.explore(model).export(page := Path(folder) / "tile.html")
-            sizes.append(page.stat().st_size / 1e6)
-    yield "Exported Landsat tile, 128×128×7", f"{min(sizes):.2f} to {max(sizes):.2f} MB"
-
-
-PARTS = {
-    "small": lambda: in_jupyterlab(small),
-    "large": lambda: in_jupyterlab(large),
-    "memory": memory,
-    "export": export,
-}
 
 if __name__ == "__main__":
-    print_table(
-        ["Task", "Result"], [row for name in sys.argv[1:] or PARTS for row in PARTS[name]()]
-    )
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        jupyter.browser() as browser,
+        jupyter.running(browser, Path(folder)) as lab,
+    ):
+        {"small": small, "street": street}[sys.argv[1]](lab)

@@ -1,4 +1,4 @@
-"""The explorer. `state` owns the edits, `widget` wires controls to it, and explorer.js draws."""
+"""The explorer: `state` owns one image's edits, `album` many images, and js/ draws."""
 
 from .state import ExplorerState
 from .widget import Explorer, explore

@@ -1,34 +1,44 @@
-"""One HTML file in which explorer.js runs without Python or a network."""
+"""The front end as one script, and as one HTML file that runs without Python or a network."""
 
 import base64
 import html
 import json
+import re
 import string
 import zlib
+from importlib import resources
 from typing import Any
 
-from .._checks import warn
-from .canvas import asset
-from .describe import Card
-from .patches import EXPORT, REACH, Patches, likeliest
-from .sliders import STEP
+import numpy as np
+
+from .._chunks import chunks
+from .patches import EXPORT, Patches, likeliest
+
+FILES = resources.files(__package__)
+CSS = FILES.joinpath("explorer.css").read_text("utf-8")
+# The modules of js/ share no name and use none while they load, so joining them needs no bundler.
+SCRIPT = "\n".join(
+    re.sub(r'^import [^;]* from "\./\w+\.js";\n', "", file.read_text("utf-8"), flags=re.MULTILINE)
+    for file in sorted(FILES.joinpath("js").iterdir(), key=str)
+    if file.name.endswith(".js")
+)
 
 
-def whole_patch(patches: Patches, region: int | None) -> dict[str, Any]:
-    """The whole image with its probabilities, each array compressed and in base 64."""
-    plan = patches.plan(patches.whole, EXPORT, region)
-    if (step := plan.step) > 1:
-        warn(
-            f"this model is too large for one page, which keeps 1 pixel in {step} along each "
-            "axis; areas are estimated there once a slider moves"
-        )
+def whole_patch(patches: Patches) -> tuple[dict[str, Any], str]:
+    """The whole image with its probabilities, packed as text, and what had to be left out."""
+    plan = patches.plan(patches.whole, EXPORT)
     patch = patches.cut(plan, thin=False)  # thin picks would bias areas
-    classes, percents = likeliest(patches.state.given, patches.picks(patches.whole, step).ravel())
-    arrays = patch["arrays"] | {
-        "likeliest": classes.astype("<u2"),
-        "percents": percents.astype("u1"),
-    }
-    return patch | {"arrays": {name: _packed(bytes(array)) for name, array in arrays.items()}}
+    softmax = patches.state.given.sparse_probabilities()
+    pixels = patches.picks(patches.whole, plan.step).ravel()
+    parts = [likeliest(softmax.at(pixels[part])) for part in chunks(len(pixels), 2**16)]
+    classes, percents = (np.hstack(arrays) for arrays in zip(*parts, strict=True))
+    arrays = patch["arrays"] | {"likeliest": classes.tobytes(), "percents": percents.tobytes()}
+    note = (
+        f"This model is too large for one page, which keeps 1 pixel in {plan.step} along each "
+        "axis. Areas are estimated there once a slider moves."
+    )
+    packed = {name: _packed(data) for name, data in arrays.items()}
+    return patch | {"arrays": packed}, note if plan.step > 1 else ""
 
 
 def _packed(data: bytes) -> str:
@@ -36,43 +46,13 @@ def _packed(data: bytes) -> str:
     return base64.b64encode(zlib.compress(data[::2] + data[1::2], 4)).decode()
 
 
-def _range(label: str, trait: str, low: float, high: float, step: float, name: str = "") -> str:
-    return (
-        f'<label class="uq-native">{label}<input type="range" data-trait="{trait}" min="{low}" '
-        f'max="{high}" step="{step}" aria-label="{html.escape(name or label)}">'
-        "<output></output></label>"
-    )
-
-
-def page(
-    traits: dict[str, Any], cards: list[Card], main: list[int], readout: str, title: str
-) -> str:
-    """`traits` are those of a `Canvas`. Native inputs stand in for the notebook's controls."""
-    rows = {
-        j: f'<div class="uq-row">{card.html}'
-        + _range(f"z[{j}]", f"z{j}", -REACH, REACH, STEP, f"z[{j}], {card.name}")
-        + "</div>"
-        for j, card in enumerate(cards)
-    }
-    sliders = "".join(rows.pop(j) for j in main)
-    if rows:
-        folded = "".join(rows.values())
-        sliders += f"<details><summary>other factors ({len(rows)})</summary>{folded}</details>"
-    controls = _range("opacity", "opacity", 0, 1, 0.05)
-    if traits["scene"]["ndim"] == 3:
-        options = "".join(f"<option>{axis}</option>" for axis in range(3))
-        menu = f'<select data-trait="axis">{options}</select>'
-        controls += f'<label class="uq-native uq-menu">axis{menu}</label>'
-        for axis, side in enumerate(traits["scene"]["shape"]):
-            controls += _range("slice", f"slice{axis}", 0, side - 1, 1)
-    return string.Template(asset("page.html")).substitute(
-        title=html.escape(title),
-        css=asset("explorer.css"),
-        module=asset("explorer.js"),
-        traits=json.dumps(traits).replace("<", "\\u003c"),  # so that no name can end the script
-        controls=controls,
-        sliders=sliders,
-        readout=readout,
+def page(traits: dict[str, Any], title: str) -> str:
+    return string.Template(FILES.joinpath("page.html").read_text("utf-8")).substitute(
+        title=html.escape(title or "uqlib explorer"),
+        css=CSS,
+        module=SCRIPT,
+        # No name can end the script.
+        traits=json.dumps(traits | {"title": title}).replace("<", "\\u003c"),
     )
 
 

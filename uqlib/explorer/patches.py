@@ -1,4 +1,4 @@
-"""What the browser needs to compute argmax(μ + Γz) for a box of the image.
+"""What the browser needs to compute argmax(μ + Γz) for a box of the image; see js/patch.js.
 
 Every image counts as a volume here: (H, W) is (1, H, W), and a line is (1, 1, W).
 """
@@ -12,12 +12,12 @@ import numpy as np
 
 from .._checks import Array
 from .._chunks import chunks
-from ..factors import FactorModel
-from ..viz.pictures import image_picture, raters_picture
+from ..factors import REACH as KEPT_RADIUS
+from ..viz.pictures import display_range, image_picture
 from .state import ExplorerState
 
 REACH = 4  # of a slider, either way
-LEAST_RADIUS = 6  # at rank 10, one sample in ten thousand has a longer z
+SMALL = 5_000_000  # loadings; a patch of no more is exact to the sliders' farthest corner
 LEVELS = 2**15 - 1  # each pixel's largest |Δμ| or |ΔΓ| is sent as this whole number
 PROBE = 2048  # pixels from which the number of rivals is estimated
 Box = Sequence[tuple[int, int]]  # (start, stop) on three axes
@@ -26,8 +26,7 @@ Box = Sequence[tuple[int, int]]  # (start, stop) on three axes
 class Plan(NamedTuple):
     box: Box
     step: int  # between points, along each axis
-    radius: float | None  # the labels are exact for ‖z‖ up to here; None for any
-    region: int | None  # whose sliders
+    radius: float  # the labels are exact for ‖z‖ up to here
 
 
 class Budget(NamedTuple):
@@ -35,6 +34,15 @@ class Budget(NamedTuple):
 
     points: int
     values: int
+
+
+class Lines(NamedTuple):
+    """Each point's leading class, and a row for each rival that can pass it."""
+
+    leaders: Array
+    owners: Array  # the point of each row
+    rivals: Array
+    values: Array  # (rows, 1 + R): Δμ and ΔΓ, from the leader to the rival
 
 
 OVERVIEW = Budget(150_000, 4_500_000)
@@ -46,94 +54,90 @@ def padded(values: Sequence[Any], fill: Any) -> list[Any]:
     return [*[fill] * (3 - len(values)), *values]
 
 
-def step_for(box: Box, most: float, step: int = 1) -> int:
-    """The smallest step, from `step`, that leaves at most so many points of a box."""
-    while math.prod(len(range(*side, step)) for side in box) > max(most, 1):
-        step += 1
-    return step
-
-
 def corners(box: Sequence[slice]) -> list[tuple[int, int]]:
     return padded([(int(side.start), int(side.stop)) for side in box], (0, 1))
 
 
-class Patches:
-    """Cuts patches out of one image, for the sliders of one region or else of the whole."""
+def points_in(box: Box, step: int) -> int:
+    return math.prod(len(range(*side, step)) for side in box)
 
-    def __init__(self, state: ExplorerState) -> None:
-        self.state, self.shape = state, padded(state.given.shape, 1)
+
+def step_for(box: Box, most: float, step: int = 1) -> int:
+    """The smallest step, from `step`, that leaves at most so many points of a box."""
+    while points_in(box, step) > max(most, 1):
+        step += 1
+    return step
+
+
+class Patches:
+    """Cuts patches out of one image. If it is `blind`, they hold nothing of the prediction."""
+
+    def __init__(self, state: ExplorerState, *, blind: bool = False) -> None:
+        self.state, self.blind, self.shape = state, blind, padded(state.given.shape, 1)
         self.whole = [(0, side) for side in self.shape]
 
     @cached_property
-    def image(self) -> Array | None:
-        """The image as RGB, (P, 3)."""
-        image, shape = self.state.given.image, self.state.given.shape
-        if image is None:
+    def _limits(self) -> tuple[float, float]:
+        return display_range(self.state.given.image, self.state.given.shape)
+
+    def image(self, pixels: Array) -> Array | None:
+        """The image at flat indices as RGB, (*pixels.shape, 3)."""
+        if (image := self.state.given.image) is None:
             return None
-        if image.dtype != np.uint8 or image.max() <= 1:  # 8-bit pictures need no stretching
-            image = image_picture(image, shape)
-        bands = image.reshape(math.prod(shape), -1)
-        return bands[:, :3] if bands.shape[1] >= 3 else bands[:, [0, 0, 0]]
+        bands = image.reshape(math.prod(self.shape), -1)[pixels]
+        return image_picture(bands, pixels.shape, limits=self._limits)
 
-    def reach(self, region: int | None) -> Array:
-        return np.maximum(np.abs(self.state.values(region)), REACH)
+    def _lines(self, pixels: Array, radius: float) -> Lines:
+        """The model's own rivals, but where clicks or a far z may have brought in others."""
+        model, residual = self.state.model, self.state.moment.local.residual
+        anew = np.full(len(pixels), radius > KEPT_RADIUS)
+        if residual is not None:
+            anew |= np.isin(pixels, residual.pixels, kind="table")
+        present = ~np.isin(pixels, self.state.missing, kind="table")
+        leaders = np.full(len(pixels), model.n_classes)  # no label
+        points = np.flatnonzero(present & ~anew)
+        kept = model.rivals.take(pixels[points]).near(radius)
+        leaders[points] = kept.winners
+        parts = [(points[kept.owners], kept.classes, np.column_stack([-kept.gaps, kept.slopes]))]
+        others = np.flatnonzero(present & anew)
+        for part in chunks(len(others), max(2**18 // (model.n_classes * (model.rank + 1)), 1)):
+            found = self._all_classes(pixels[others[part]], radius)
+            leaders[others[part]] = found.leaders
+            parts.append((others[part][found.owners], found.rivals, found.values))
+        owners, rivals, values = map(np.concatenate, zip(*parts, strict=True))
+        order = np.argsort(owners, kind="stable") if len(points) and len(others) else slice(None)
+        return Lines(leaders, owners[order], rivals[order], values[order])
 
-    def key(self, region: int | None) -> tuple[Any, ...]:
-        """Equal for two moments that differ only in the sliders on show, and so share patches."""
-        state = self.state
-        sets = [None, *range(len(state.regions))]
-        fixed = [state.values(other).tolist() for other in sets if other != region]
-        turns = [state.model.rotation.tolist(), *((r.box, id(r.rotation)) for r in state.regions)]
-        return region, fixed, turns, state.local.residual, self.reach(region).tolist()
-
-    def _lines(self, pixels: Array, region: int | None) -> tuple[Array, Array]:
-        """Logits (n, C) with the sliders on show at 0, and their slopes (n, C, R) along them."""
-        state, zero = self.state, np.zeros(self.state.given.rank)
-        model, slopes = state.model, state.model.flat()[1][pixels]
-        if region is None:
-            return state.local.logits(model, zero, pixels), slopes
-        own = state.regions[region]
-        inside = own.holds(pixels, model.shape)
-        slopes[inside], slopes[~inside] = slopes[inside] @ own.turn(model), 0
-        return state.local.with_z(region, zero).logits(model, state.z, pixels), slopes
-
-    def _rivals(self, pixels: Array, region: int | None, radius: float | None) -> list[Array]:
-        """Each pixel's leader and count of rivals; each rival's class and line [Δμ, ΔΓ].
-
-        A rival is a class that can pass the leader within the sliders' ends and ‖z‖ ≤ `radius`.
-        """
-        logits, slopes = self._lines(pixels, region)
-        leader = logits.argmax(axis=1)
-        top = np.arange(len(pixels)), leader
-        gaps = logits - logits[top][:, None]
+    def _all_classes(self, pixels: Array, radius: float) -> Lines:
+        logits, slopes, _ = self.state.model.rows(pixels)
+        if (residual := self.state.moment.local.residual) is not None:
+            logits += residual.at(pixels, logits.shape[1])
+        top = np.arange(len(pixels)), logits.argmax(axis=1)
+        logits -= logits[top][:, None]
         slopes -= slopes[top][:, None]
-        rows = slopes.reshape(gaps.size, -1)
-        gains = np.abs(rows) @ self.reach(region).astype(rows.dtype)
-        if radius is not None:
-            gains = np.minimum(gains, radius * np.sqrt(np.einsum("nj,nj->n", rows, rows)))
-        owners, classes = np.nonzero(gaps + gains.reshape(gaps.shape) > 0)
-        lines = np.column_stack([gaps[owners, classes], slopes[owners, classes]])
-        largest = np.zeros(len(pixels))  # a factor common to a pixel's lines changes no argmax
-        np.maximum.at(largest, owners, np.abs(lines).max(axis=1))
-        lines = np.rint(lines * (LEVELS / largest[owners, None])).astype("<i2")
-        return [leader, np.bincount(owners, minlength=len(pixels)), classes, lines]
+        gains = radius * np.sqrt(np.einsum("pkj,pkj->pk", slopes, slopes))
+        rows = np.nonzero(logits + gains > 0)
+        return Lines(top[1], rows[0], rows[1], np.column_stack([logits[rows], slopes[rows]]))
 
-    def plan(self, box: Box, budget: Budget, region: int | None, least: int = 1) -> Plan:
+    def plan(self, box: Box, budget: Budget, least: int = 1) -> Plan:
         """The finest patch, from a step of `least`, that fits the budget.
 
-        The far corners of the sliders' range bring in most rivals and are never plausible, so
-        they are given up before any pixel is. One more move of any slider stays within the radius.
+        The far corners of the sliders' range bring in most rivals and are never plausible, so a
+        large patch leaves them out. One more move of any slider stays within its radius.
         """
-        rng = np.random.default_rng(0)
-        places = [rng.integers(*side, size=PROBE) for side in box]
-        probe = np.asarray(np.ravel_multi_index(places, self.shape))
-        near = max(math.ceil(math.hypot(*self.state.values(region), REACH)), LEAST_RADIUS)
-        for radius, values in (None, min(budget.values, DETAIL.values)), (near, budget.values):
-            values_a_point = self._rivals(probe, region, radius)[3].size / PROBE
-            step = step_for(box, min(budget.points, values / max(values_a_point, 1)), least)
-            if step == least:
-                break
-        return Plan(box, step, radius, region)
+        state, model = self.state, self.state.given
+        step, distance = step_for(box, budget.points, least), state.distance
+        if points_in(box, step) * model.n_classes * model.rank <= SMALL * bool(model.rank):
+            corner = REACH * math.sqrt(model.rank) * (1 + max(map(len, state.zones)))
+            distance = max(distance, corner)
+        radius = max(math.ceil(math.hypot(distance, REACH)), KEPT_RADIUS)
+        if points_in(box, step) * (model.n_classes - 1) * (model.rank + 1) > budget.values:
+            rng = np.random.default_rng(0)
+            places = [rng.integers(*side, size=PROBE) for side in box]
+            probe = np.asarray(np.ravel_multi_index(places, self.shape))
+            values_a_point = self._lines(probe, radius).values.size / PROBE
+            step = step_for(box, budget.values / max(values_a_point, 1), step)
+        return Plan(box, step, radius)
 
     def _blocks(self, array: Array, box: Box, step: int) -> Array:
         """The box of an array (*S,) as blocks with sides of `step`: (*grid, pixels a block)."""
@@ -154,33 +158,46 @@ class Patches:
             places = [a + b for a, b in zip(places, np.unravel_index(rarest, steps), strict=True)]
         return np.asarray(np.ravel_multi_index(places, self.shape))
 
-    def cut(self, plan: Plan, *, thin: bool = True) -> dict[str, Any]:
-        """A `PatchData` of explorer.js: one real pixel for each block with sides of the step."""
-        box, step, radius, region = plan
-        model, result, picks = self.state.model, self.state.result, self.picks(box, step, thin)
-        pixels = picks.ravel()
-        size = max(2**19 // (model.n_classes * model.rank), 1)  # a chunk stays in the cache
-        pieces = [self._rivals(pixels[part], region, radius) for part in chunks(len(pixels), size)]
-        leaders, counts, rivals, lines = map(np.concatenate, zip(*pieces, strict=True))
-        arrays = {"leaders": leaders, "counts": counts, "rivals": rivals}
-        arrays["mean"] = model.flat()[0][pixels].argmax(axis=1)
-        if result is not None:
-            arrays["clusters"] = self._blocks(result.cluster_labels, box, step).max(axis=-1)
-        arrays = {name: array.astype("<u2") for name, array in arrays.items()} | {"lines": lines.T}
-        if self.image is not None:
-            arrays["image"] = self.image[pixels]
-        if model.labels is not None:
-            raters = model.labels.reshape(-1, math.prod(model.shape))[:, pixels]
-            arrays["truth"] = raters_picture(raters, pixels.shape, model.colors)
-        grid = {"box": [list(side) for side in box], "step": step, "shape": list(picks.shape)}
+    def truth(self, pixels: Any) -> Array:
+        """Each rater's labels at flat indices, (raters, n). C stands for no label."""
+        model = self.state.given
+        if model.labels is None:
+            return np.empty((0, 0), int)
+        labels = model.labels.reshape(-1, math.prod(model.shape))[:, pixels]
+        return np.where((labels >= 0) & (labels < model.n_classes), labels, model.n_classes)
+
+    def cut(self, plan: Plan, *, thin: bool = True, levels: int = LEVELS) -> dict[str, Any]:
+        """A `PatchData`: one real pixel for each block with sides of the step."""
+        picks, result = self.picks(plan.box, plan.step, thin and not self.blind), self.state.result
+        pixels, arrays = picks.ravel(), {}
+        if not self.blind:
+            leaders, owners, rivals, values = self._lines(pixels, plan.radius)
+            counts = np.bincount(owners, minlength=len(pixels))
+            mean = self.state.given.rivals.winners[pixels]
+            arrays = dict(leaders=leaders, counts=counts, rivals=rivals, truth=self.truth(pixels))
+            arrays["mean"] = np.where(leaders < self.state.given.n_classes, mean, leaders)
+            if result is not None:
+                clusters = self._blocks(result.cluster_labels, plan.box, plan.step)
+                arrays["clusters"] = clusters.max(axis=-1)
+            arrays = {name: array.astype("<u2") for name, array in arrays.items()}
+            arrays["lines"] = _whole_numbers(values, counts[counts > 0], levels)
+        if (image := self.image(pixels)) is not None:
+            is_grey = (image[:, 0] == image[:, 1]).all() and (image[:, 0] == image[:, 2]).all()
+            arrays["image"] = image[:, 0] if is_grey else image.T
         buffers = {name: array.tobytes() for name, array in arrays.items()}
-        return grid | {"radius": radius, "arrays": buffers}
+        box = [list(side) for side in plan.box]
+        return plan._asdict() | {"box": box, "shape": list(picks.shape), "arrays": buffers}
 
 
-def likeliest(model: FactorModel, pixels: Any, most: int = 3) -> tuple[Array, Array]:
-    """The classes with the largest expected softmax at flat indices, and those percentages."""
-    mean, loadings = (array[pixels] for array in model.flat())
-    diag = None if model.diag is None else model.diag.reshape(-1, model.n_classes)[pixels]
-    chances = FactorModel(mean, loadings, diag, class_axis=-1).probabilities()
+def _whole_numbers(values: Array, counts: Array, levels: int) -> Array:
+    """(1 + R, rows) in 16 bits. A factor common to a pixel's lines changes no argmax."""
+    columns = np.ascontiguousarray(values.T)
+    largest = np.maximum.reduceat(np.abs(columns).max(axis=0), counts.cumsum() - counts)
+    return np.rint(columns * np.repeat(levels / largest, counts)).astype("<i2")
+
+
+def likeliest(chances: Array, most: int = 3) -> tuple[Array, Array]:
+    """The classes with the largest of probabilities (n, C), and their percentages, (most, n)."""
     classes = np.argsort(-chances, axis=1, kind="stable")[:, :most]
-    return classes, np.rint(100 * np.take_along_axis(chances, classes, axis=1)).astype(int)
+    percents = np.rint(100 * np.take_along_axis(chances, classes, axis=1))
+    return np.where(percents, classes, 0).T.astype("<u2"), percents.T.astype("u1")

@@ -12,6 +12,7 @@ from PIL import Image
 
 import uqlib as uq
 from tests.models import blocks_model, random_model
+from uqlib.explorer import history
 from uqlib.explorer import state as state_module
 from uqlib.viz import ExplorerState
 
@@ -52,10 +53,10 @@ def test_clicks_are_an_edit_from_where_the_sliders_were_put(model):
     assert len(state.clicks) == 3 and not state.broken_clicks
 
 
-def test_the_released_click_uses_the_factors_alone():
+def test_click_uses_the_factors_alone():
     state = ExplorerState(blocks_model())
     state.edit((0, 0), 1)
-    state.click((6, 1), 1)
+    state.click((6, 1), "class 1")
     assert np.array_equal(state.z, state.model.most_likely_factors({(0, 0): 1, (6, 1): 1}))
     assert np.array_equal(state.segmentation, state.model.predict(state.z))
     before = summary(state)
@@ -94,6 +95,8 @@ def test_regions_add_up_like_models_within_them(model):
 GESTURES = {
     "slider": lambda state, n: state.move(n % 4, n / 3 - 2),
     "click": lambda state, n: state.edit((n % 10, n), n % 3),
+    "assign": lambda state, n: setattr(state, "z", np.full(4, n / 5)),
+    "heat": lambda state, n: state.set_temperature(0.5 + n / 5),
     "sample": lambda state, n: state.sample(),
     "reset": lambda state, n: state.reset(),
 }
@@ -105,7 +108,8 @@ def test_undo_and_redo_retrace_any_gestures(model, gestures):
     trail = [summary(state)[:-2]]
     for name, n in gestures:
         GESTURES[name](state, n)
-        trail.append(summary(state)[:-2])
+        if summary(state)[:-2] != trail[-1]:  # what changes nothing is no step
+            trail.append(summary(state)[:-2])
     for expected in trail[-2::-1]:
         state.undo()
         assert summary(state)[:-2] == expected
@@ -129,7 +133,7 @@ def test_undo_crosses_a_change_of_rotation_and_reset_leaves_nothing(model):
 
 
 def test_the_history_holds_a_bounded_amount_of_residuals(model, monkeypatch):
-    monkeypatch.setattr(state_module, "HISTORY_BYTES", 2 * 4 * model.mean.size)
+    monkeypatch.setattr(history, "HISTORY_BYTES", 2 * 4 * model.mean.size)
     state, steps = ExplorerState(model, rotation="as given"), 0
     for column in range(12):
         state.edit((5, column), 0)
@@ -175,7 +179,7 @@ def test_ctrl_c_at_any_line_leaves_the_state_as_before_or_finished(model, change
         finally:
             sys.settrace(previous)
         outcomes.append([summary(start), summary(finished)].index(summary(state)))
-    assert len(outcomes) > 10 and sum(outcomes) <= 4  # only the very last lines come too late
+    assert outcomes.count(0) > 1 and sum(outcomes) <= 2  # only the very last lines come too late
 
 
 def test_a_setting_comes_back_whole_under_any_rotation(model, tmp_path):
@@ -196,10 +200,23 @@ def test_a_setting_comes_back_whole_under_any_rotation(model, tmp_path):
     assert np.array_equal(uq.load(tmp_path / "mine.npz").predict(turned), saved.segmentation)
 
 
-def test_a_bare_z_from_another_rotation_is_not_taken_silently(model, tmp_path):
-    edited(model, rotation="varimax").save(tmp_path / "mine.npz")
-    with pytest.warns(UserWarning, match="another rotation"):
-        ExplorerState(model).z = uq.load(tmp_path / "mine.npz").z
+def test_pixels_are_never_truncated(model):
+    state = ExplorerState(model, rotation="as given")
+    for act in state.edit, state.click:
+        with pytest.raises(ValueError, match="pixel"):
+            act((3.7, 3.2), 1)
+    assert not state.clicks and not state.can_undo
+
+
+def test_distance_is_that_of_the_farthest_pixel(model, rng):
+    state = ExplorerState(model)
+    state.z = rng.normal(size=4)
+    everywhere = np.tile(state.z, (*model.shape, 1))
+    for box in (*BOXES, np.s_[8:, 6:]):
+        state.move(1, 3, region=state.add_region(box))
+        everywhere[box] += state.regions[-1].turn(state.model) @ state.regions[-1].z
+    assert state.zones == [(), (0,), (0, 1), (1,), (2,)]
+    assert state.distance == pytest.approx(np.linalg.norm(everywhere, axis=-1).max())
 
 
 def test_a_setting_of_another_image_is_refused_but_not_a_rerun(model, rng):
@@ -259,15 +276,33 @@ def test_a_png_is_in_the_class_colours_and_reads_as_labels(tmp_path):
     assert np.array_equal(uq.io.read_mask(tmp_path / "mask.png"), state.segmentation > 0)
 
 
-def test_area_intervals_are_those_of_the_model(rng):
-    line = uq.FactorModel(np.linspace(-4, 4, 801)[:, None], np.ones((801, 1, 1)))
-    low, high = ExplorerState(line).area_intervals[1]  # the area is 400 + 100 z
-    assert abs(low - 235.5) < 45 and abs(high - 564.5) < 45  # three standard errors
+@pytest.mark.parametrize("suffix", [".npz", ".npy", ".nii.gz", ".tif"])
+def test_saving_never_replaces_a_fold_or_the_labels(suffix, tmp_path, rng):
+    folds = [tmp_path / f"fold_{n}{suffix}" for n in range(3)]
+    for fold in folds:
+        uq.io.write(fold, rng.uniform(size=(7, 8)).astype("f"))
+    uq.io.write(truth := tmp_path / "truth.png", rng.integers(2, size=(7, 8)).astype("u1"))
+    uq.io.write(photo := tmp_path / "photo.png", rng.integers(256, size=(7, 8)).astype("u1"))
+    model = uq.FactorModel.from_samples(
+        [uq.io.read_map(fold).array[..., None] for fold in folds],
+        output="probabilities",
+        labels=truth,
+    )
+    state = ExplorerState(model, rotation="as given")
+    for file in folds[1], truth, photo:
+        before = file.read_bytes()
+        with pytest.raises(FileExistsError, match="never replaced"):
+            state.save(file)
+        assert file.read_bytes() == before
 
-    mean = rng.normal(size=(1500, 4)) * 2 + [1, 0, 0, -40]
-    loadings = 0.3 * rng.normal(size=(1500, 4, 2)) + 0.2 * rng.normal(size=(4, 2))
-    model = uq.FactorModel(mean, loadings, rng.uniform(0, 4, mean.shape))
-    areas = np.array([np.bincount(one, minlength=4) for one in model.sample(2000, rng=0)])
-    found = ExplorerState(model, rotation="as given").area_intervals
-    error = np.abs(found.T - np.quantile(areas, [0.05, 0.95], axis=0))
-    assert (error <= 0.5 * areas.std(axis=0)).all()  # a quantile of 200 errs by 0.15 sd
+
+def test_a_mask_replaces_a_mask_unless_it_is_read_only(model, tmp_path):
+    ExplorerState(model, rotation="as given").save(mask := tmp_path / "mask.png")
+    state = edited(model)
+    mask.chmod(0o444)
+    with pytest.raises(PermissionError, match="read-only"):
+        state.save(mask)
+    assert state.unsaved and np.array_equal(uq.io.read_labels(mask), model.predict())
+    mask.chmod(0o644)
+    state.save(mask)
+    assert not state.unsaved and np.array_equal(uq.io.read_labels(mask), state.segmentation)

@@ -1,0 +1,361 @@
+"""One image in the widget, without a browser."""
+
+import gc
+import threading
+import weakref
+from pathlib import Path
+
+import ipywidgets
+import nibabel
+import numpy as np
+import pytest
+
+import uqlib as uq
+from tests.explorer.front_end import TEXT, decode, painted, request
+from tests.models import blocks_model, random_model
+from uqlib.explorer import patches
+
+
+def finish_chores(explorer):
+    request(explorer, "hello")
+    for thread in threading.enumerate():
+        if thread.name == "uqlib explorer":
+            thread.join()
+
+
+def names(explorer, axis=0):
+    return [card["faces"][axis]["name"] for card in explorer.guide["sets"][0]]
+
+
+def folds(rng, shape=(9, 8), classes=5):
+    """A model that holds only its rivals."""
+    logits = 6 * rng.normal(size=(*shape, classes)) + rng.normal(size=(4, *shape, classes))
+    chances = np.exp(logits) / np.exp(logits).sum(axis=-1, keepdims=True)
+    return uq.FactorModel.from_samples(chances, output="probabilities")
+
+
+def test_sliders_temperature_and_rotation():
+    explorer = uq.explore(random_model(), rng=0)
+    request(explorer, "move", factor=1, value=2)
+    assert explorer.z.tolist() == [0, 2, 0, 0]
+    assert np.array_equal(painted(explorer), explorer.model.predict([0, 2, 0, 0]))
+    before = explorer.segmentation
+    request(explorer, "rotate", name="varimax")
+    assert explorer.model.rotation_name == "varimax" and np.array_equal(painted(explorer), before)
+    request(explorer, "temperature", value=0.5)
+    assert np.linalg.norm(explorer.z) == pytest.approx(1)
+    request(explorer, "sample")
+    assert explorer.edits["z"] == [explorer.z.tolist()]
+    request(explorer, "reset")
+    assert not explorer.z.any() and explorer.edits["temperature"] == 1
+    assert ipywidgets.VBox([explorer]).children == (explorer,)
+
+
+@pytest.mark.parametrize("shape", [(30,), (9, 8), (4, 5, 6)])
+def test_the_browser_has_what_it_takes_to_follow_any_slider(shape, rng):
+    model = random_model(shape, 5)
+    explorer = uq.explore(uq.FactorModel(8 * model.mean, model.loadings / 2, class_axis=-1))
+    request(explorer, "click", pixel=patches.padded([2] * len(shape), 0), label=1)
+    request(explorer, "box", box=patches.padded([[1, 4]] * len(shape), [0, 1]))
+    scene = explorer.scene
+    for n in range(24):  # the corners need the most rivals
+        request(explorer, "move", set=n // 4 % 2, factor=n % 4, value=rng.choice([-4.0, 4.0]))
+        assert np.array_equal(painted(explorer), explorer.segmentation)
+    assert explorer.scene is scene  # nothing was sent again
+    explorer.z = [40, 0, -40, 0]  # beyond the sliders' ends
+    assert np.array_equal(painted(explorer), explorer.segmentation)
+    assert not explorer.message
+
+
+def test_a_large_model_is_drawn_from_its_rivals_alone(monkeypatch, rng, tmp_path):
+    monkeypatch.setattr(patches, "SMALL", 0)
+    explorer = uq.explore(folds(rng))
+    monkeypatch.setattr(uq.FactorModel, "_dense", None)
+    assert explorer.scene["overview"]["radius"] == 6
+    dropped = int(explorer.model.rows(np.array([11]))[0].argmin())
+    request(explorer, "click", pixel=[0, 1, 3], label=dropped)
+    request(explorer, "box", box=[[0, 1], [2, 7], [0, 5]])
+    assert painted(explorer)[1, 3] == dropped
+    for n in range(6):
+        request(explorer, "move", set=n % 2, factor=n % 3, value=rng.normal())
+        assert np.array_equal(painted(explorer), explorer.segmentation)
+    request(explorer, "pixel", pixel=[0, 1, 3])
+    assert not explorer.message and len(explorer.table()) == 5
+    explorer.export(tmp_path / "page.html")
+    explorer.save_all(tmp_path)
+
+
+def test_a_move_means_the_rotation_that_was_on_show():
+    explorer = uq.explore(random_model((12, 12)))
+    shown = explorer.model
+    request(explorer, "rotate", name="varimax")
+    for _ in range(2):
+        request(explorer, "move", factor=2, value=3, rotation="fp-quartimax")
+    assert np.array_equal(explorer.segmentation, shown.predict([0, 0, 3, 0]))
+    assert explorer.state.rotation == "varimax"
+    explorer.state.undo()
+    assert not explorer.state.can_undo
+
+
+def test_thin_things_survive_a_coarse_patch(monkeypatch):
+    monkeypatch.setattr("uqlib.explorer.traits.OVERVIEW", patches.Budget(200, 10**6))
+    mean = np.full((70, 101, 1), -3.0)
+    mean[:, 45] = 3
+    explorer = uq.explore(uq.FactorModel(mean, np.full((70, 101, 1, 1), 0.1)))
+    step = explorer.scene["overview"]["step"]
+    assert step == 7 and np.flatnonzero(painted(explorer).all(axis=0)).tolist() == [45 // step]
+    close = request(explorer, "view", box=[[0, 1], [10, 20], [40, 50]], step=1)
+    assert np.array_equal(decode(close, [[0]]), explorer.segmentation[10:20, 40:50])
+
+
+def test_a_large_patch_widens_with_the_sliders(monkeypatch, rng):
+    monkeypatch.setattr(patches, "SMALL", 0)
+    model = random_model((40, 40), 5, 12)
+    explorer = uq.explore(uq.FactorModel(12 * model.mean, model.loadings), rotation="as given")
+    patch = explorer.scene["overview"]
+    for z in rng.normal(size=(5, 12)):
+        z *= 6 / np.linalg.norm(z)
+        assert np.mean(decode(patch, [z]) != explorer.model.predict(z)) < 1e-3
+    explorer.z = np.full(12, 3)
+    assert np.array_equal(painted(explorer), explorer.segmentation)
+
+
+def test_clicks_and_undo():
+    explorer = uq.explore(blocks_model())
+    for _ in range(2):
+        request(explorer, "click", pixel=[0, 6, 1], label=1)
+    assert explorer.state.clicks == {(6, 1): 1} and painted(explorer)[6, 1] == 1
+    explorer.z = -40 * np.sign(explorer.z.round(3))
+    assert not explorer.edits["clicks"][0]["holds"]
+    for _ in range(2):
+        request(explorer, "undo")
+    assert not painted(explorer).any() and not explorer.edits["undo"]
+    request(explorer, "redo")
+    assert explorer.edits["clicks"] == [{"pixel": [0, 6, 1], "label": 1, "holds": True}]
+
+
+@pytest.mark.parametrize("bands", [(), (2,), (3,), (4,)])
+@pytest.mark.parametrize("dtype", ["u1", "i2"])
+def test_the_image_is_shown_as_in_figures(bands, dtype, rng):
+    image = rng.integers(0, 200, (6, 5, *bands)).astype(dtype)
+    sent = uq.explore(random_model(image=image), rotation="as given").scene["overview"]
+    planes = np.frombuffer(sent["arrays"]["image"], "u1").reshape(-1, 6, 5)
+    assert (np.moveaxis(planes, 0, -1) == uq.viz.image_picture(image, (6, 5))).all()
+
+
+def test_hovering_gives_the_expected_softmax():
+    explorer = uq.explore(model := random_model())
+    about = request(explorer, "pixel", pixel=[0, 2, 3])["about"]
+    wanted = model.probabilities()[2, 3]
+    assert about["classes"] == np.argsort(-wanted).tolist()
+    assert np.allclose(about["percents"], 100 * wanted[about["classes"]], atol=1)
+
+
+def test_sliders_are_named_after_their_flows():
+    mean, loadings = np.zeros((30, 30, 3)), np.zeros((30, 30, 3, 4))
+    mean[..., 0] = 1
+    loadings[:8, :8, 1, 0], loadings[22:, :, 2, 1], loadings[12:18, 12:18, 1, 2] = 2, -2, 2
+    model = uq.FactorModel(mean, loadings, class_names=["forest", "developed", "water"])
+    assert names(uq.explore(model, rotation="as given")) == [
+        "forest → developed, top left",
+        "water → forest, bottom",
+        "forest → developed, centre",
+        "moves nothing",
+    ]
+
+
+def test_namesakes_say_where_they_differ():
+    loadings = np.full((30, 30, 1, 4), 0.6)
+    loadings[:10, :10, 0, 0] = loadings[20:, 10:20, 0, 1] = 1
+    model = uq.FactorModel(np.full((30, 30, 1), -0.5), loadings, class_names=["a", "b"])
+    found = names(uq.explore(model, rotation="as given"))
+    assert found[:2] == [
+        "a → b, all over (more at the top left)",
+        "a → b, all over (more at the bottom)",
+    ]
+    assert len(set(found)) == 4
+
+
+def test_doubts_come_greatest_first_in_a_volume():
+    chances = np.zeros((20, 30, 30, 2)) + np.array([1.0, 0])
+    chances[3:6, 4:8, 20:24], chances[14:17, 22:26, 3:7] = [0.8, 0.2], [0.55, 0.45]
+    places = np.array(request(uq.explore(chances), "doubts")["doubts"])
+    assert chances[(*places.T, 1)].tolist()[0] == 0.45
+    assert set(chances[(*places.T, 1)]) == {0.45, 0.2} and len(places) < 6
+    assert request(uq.explore(chances.round()), "doubts")["doubts"] == []
+
+
+def test_a_cluster_leads_to_its_slider_and_says_which_way(rng):
+    model = uq.rotate(blocks_model(class_names=["sea", "land"])).model
+    observed, *reference = rng.normal(size=(100, 12, 12))
+    observed[9:11, 2:8] += 50
+    result = uq.significant_regions(observed, reference)
+    row = uq.explain_clusters(result, model).iloc[0]
+    assert (row.cluster, row.from_class, row.to_class) == (1, "sea", "land")
+    assert row.share > 0.99 and row.pixels_moved == pytest.approx(12 * 0.184, rel=0.03)  # Φ(−0.9)
+    for sign, way in (1, "right"), (-1, "left"):
+        explorer = uq.explore(model.rotated(sign * np.eye(model.rank)), result=result)
+        (cluster,) = explorer.guide["clusters"]
+        assert cluster["factors"] == [row.factor] and cluster["box"] == [(0, 1), (9, 11), (2, 8)]
+        assert f"z[{row.factor}] to the {way} for sea → land" in cluster["advice"]
+        explorer.state.move(row.factor, 2 * sign)
+        assert explorer.segmentation[result.mask].all()
+
+
+def test_masks_and_areas_are_on_the_models_grid(in_an_empty_folder, rng):
+    affine = np.array([[0, -0.7, 0, 9], [0.7, 0, 0, -4], [0, 0, 3, 1], [0, 0, 0, 1]])
+    files = [f"fold_{n}.nii.gz" for n in range(3)]
+    for file in files:
+        nibabel.save(nibabel.Nifti1Image(rng.uniform(size=(7, 8, 9)).astype("f"), affine), file)
+    explorer = uq.explore(uq.FactorModel.from_samples(files, output="probabilities"))
+    explorer.save("mask.nii.gz")
+    mask = nibabel.load("mask.nii.gz")
+    assert np.allclose(mask.affine, affine) and (mask.get_fdata() == explorer.segmentation).all()
+    row = explorer.table().iloc[1]
+    assert (row.edited, row.unit) == (pytest.approx(mask.get_fdata().sum() * 1.47e-3), "mL")
+    with pytest.raises(FileExistsError, match="never replaced"):
+        explorer.save(files[0])
+
+    uq.explore(random_model((4, 5, 6)), spacing=(0.7, 0.7, 3)).save("spaced.nii.gz")
+    assert nibabel.load("spaced.nii.gz").header.get_zooms() == pytest.approx((0.7, 0.7, 3))
+    assert uq.explore(random_model(), spacing=0.5).scene["unit"]["name"] == "mm²"
+    nibabel.save(nibabel.Nifti1Image(np.zeros((7, 8, 9), "u1"), affine * [-1, 1, 1, 1]), "las.nii")
+    with pytest.raises(ValueError, match="orientation"):
+        uq.explore(explorer.model, labels="las.nii")
+
+
+def test_an_nnunet_cube_is_never_saved_transposed(in_an_empty_folder):
+    organ = np.zeros((8, 8, 8), "f")
+    organ[1:3, 2:7, 5:] = 1
+    nibabel.save(nibabel.Nifti1Image(organ, np.diag([1, 1, 2, 1])), "scan.nii.gz")
+    for n in range(2):
+        chances = 0.1 * n + 0.8 * organ.T
+        np.savez(f"fold_{n}.npz", probabilities=np.stack([1 - chances, chances]))
+    model = uq.FactorModel.from_samples(["fold_0.npz", "fold_1.npz"], output="probabilities")
+    with pytest.raises(ValueError, match="nnU-Net's order"):
+        uq.explore(model, image="scan.nii.gz")
+    uq.explore("fold_0.npz", image="scan.nii.gz").save("mask.nii.gz")
+    assert np.array_equal(nibabel.load("mask.nii.gz").get_fdata(), organ)
+
+
+def test_pixels_without_data_are_in_no_area():
+    image = np.ones((6, 5))
+    image[:2] = np.nan
+    explorer = uq.explore(model := random_model(image=image))
+    table = explorer.table()
+    assert table.predicted.tolist() == np.bincount(model.predict()[2:].ravel()).tolist()
+    assert table.edited.equals(table.predicted) and (painted(explorer)[:2] == 3).all()
+
+
+def test_own_ranges_are_those_of_the_models_samples():
+    line = uq.FactorModel(np.linspace(-4, 4, 801)[:, None], np.ones((801, 1, 1)))
+    explorer = uq.explore(line)
+    assert explorer.facts["ranges"] is None
+    finish_chores(explorer)
+    low, high = explorer.facts["ranges"][1]  # the area is 400 + 100 z
+    assert abs(low - 235.5) < 45 and abs(high - 564.5) < 45  # three standard errors
+    assert "not calibrated" in explorer.facts["basis"]
+
+
+def test_calibrated_ranges_are_used_where_they_hold(tmp_path):
+    model = random_model()
+    calibration = uq.calibrate([model] * 9, model.sample(9, rng=0), level=0.8)
+    calibration.save(tmp_path / "calibration.npz")
+    explorer = uq.explore(model, calibration=tmp_path / "calibration.npz")
+    finish_chores(explorer)
+    assert explorer.facts["ranges"] == calibration.area_range(model).tolist()
+    assert (explorer.facts["level"], explorer.facts["basis"]) == (
+        "80%",
+        "is calibrated on 9 images",
+    )
+    assert uq.explore(random_model((4, 5, 6)), calibration=calibration).table().low.isna().all()
+    with pytest.raises(ValueError, match="calibration is for 3 classes"):
+        uq.explore(blocks_model(), calibration=calibration)
+
+
+@pytest.mark.parametrize("kind", ["array", "file", "torch's layout"])
+def test_plain_probabilities_take_clicks(kind, tmp_path):
+    chances = random_model((9, 8)).probabilities()
+    np.save(tmp_path / "softmax.npy", chances)
+    given = {"array": chances, "file": tmp_path / "softmax.npy"}.get(
+        kind, chances.transpose(2, 0, 1)
+    )
+    explorer = uq.explore(given, class_names=["a", "b", "c"])
+    assert np.array_equal(painted(explorer), chances.argmax(axis=-1))
+    assert explorer.guide["sets"] == [[]] and explorer.table().low.isna().all()
+    least = int(chances[4, 4].argmin())
+    request(explorer, "click", pixel=[0, 4, 4], label=least)
+    assert painted(explorer)[4, 4] == least
+    assert np.array_equal(painted(explorer), explorer.segmentation)
+    explorer.save(tmp_path / "mine.npz")
+    again = uq.explore(given, setting=tmp_path / "mine.npz")
+    assert np.array_equal(again.segmentation, explorer.segmentation)
+
+
+def test_saving_and_loading_from_the_widget(in_an_empty_folder):
+    model = random_model()
+    model.save("model.npz")
+    explorer = uq.explore(model)
+    explorer.z = [1, -2, 9, 0]
+    assert explorer.album["unsaved"]
+    request(explorer, "save", name="setting")
+    saved = uq.load("setting.npz")
+    assert saved.z.tolist() == [1, -2, 9, 0] and not explorer.album["unsaved"]
+    assert np.array_equal(model.rotated(saved.rotation).predict(saved.z), saved.segmentation)
+    request(explorer, "reset")
+    request(explorer, "save", name="setting.npz")
+    assert "exists already" in explorer.message["text"] and uq.load("setting.npz").z.any()
+    agreed = explorer.message["replace"] | {"replace": True}
+    request(explorer, "load", name="setting.npz")
+    assert explorer.z.tolist() == [1, -2, 9, 0] and "replace" not in explorer.message
+    request(explorer, "undo")
+    request(explorer, **agreed)
+    assert not uq.load("setting.npz").z.any()
+    for name, words in (" ", "type a name"), ("model.npz", "never replaced"):
+        request(explorer, "save", name=name)
+        assert words in explorer.message["text"] and "replace" not in explorer.message
+
+
+def test_every_format_that_is_offered_works(in_an_empty_folder):
+    for shape in (6, 5), (4, 5, 6):
+        explorer = uq.explore(random_model(shape), rotation="as given")
+        request(explorer, "save", name="scene.htm")
+        offered = [word.strip(",") for word in explorer.message["text"].split() if word[0] == "."]
+        assert ".html" in offered and ".jpg" not in offered
+        for suffix in offered:
+            explorer.save(f"{len(shape)}{suffix}")
+
+
+def test_a_page_names_nobody_unless_it_has_a_title(in_an_empty_folder):
+    random_model(class_names=[*TEXT, "c"]).save("DOE_JANE.npz")
+    for models in "DOE_JANE.npz", ["DOE_JANE.npz"] * 2:
+        explorer = uq.explore(models)
+        explorer.save("DOE_JANE-setting.npz")
+        explorer.export("page.html")
+        text = Path("page.html").read_text("utf-8")
+        assert "JANE" not in text and "<img src=x" not in text
+    explorer.export("page.html", title="<Case 7>")
+    assert "<title>&lt;Case 7&gt;</title>" in Path("page.html").read_text("utf-8")
+
+
+def test_closing_frees_the_models_and_every_widget(tmp_path):
+    random_model().save(tmp_path / "model.npz")
+    registry = ipywidgets.widgets.widget._instances
+    before = set(registry)
+    explorer = uq.explore(tmp_path / "model.npz")
+    request(explorer, "click", pixel=[0, 1, 1], label=0)
+    models = [weakref.ref(model) for model in (explorer.state.given, explorer.model)]
+    explorer.close()
+    gc.collect()
+    assert all(model() is None for model in models) and set(registry) == before
+    with pytest.raises(ValueError, match="closed"):
+        explorer.save(tmp_path / "late.npz")
+
+
+def test_a_static_display_is_the_exported_page(monkeypatch):
+    explorer = uq.explore(random_model((6, 5)))
+    plain = "Explorer(FactorModel(shape=(6, 5), classes=3, rank=4, rotation='fp-quartimax'))"
+    assert explorer._repr_mimebundle_()[0]["text/plain"] == plain
+    monkeypatch.setenv("UQLIB_STATIC", "1")
+    bundle = explorer._repr_mimebundle_()
+    assert bundle.pop("text/html").startswith("<iframe") and bundle == {"text/plain": plain}

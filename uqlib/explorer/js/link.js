@@ -1,0 +1,64 @@
+// Requests to Python, each of which is answered. An exported page has no Python, and asks nothing.
+
+/** @type {Record<string, string>} */
+const WORDS = {
+  select: "Opening…",
+  click: "Editing…",
+  box: "Finding this region's sliders…",
+  rotate: "Rotating…",
+  save: "Saving…",
+  save_all: "Saving…",
+  load: "Loading…",
+  pixel: "",
+  hello: "",
+};
+
+export class Link {
+  /** @type {Map<string, {kind: string, resolve: (reply: any) => void}>} */
+  waiting = new Map();
+
+  /** @param {Model} model @param {() => void} changed @param {AbortSignal} signal */
+  constructor(model, changed, signal) {
+    this.model = model;
+    this.live = Boolean(model.send);
+    /** @type {(event: string, listener: (...args: any[]) => void) => void} */
+    const on = (event, listener) => {
+      model.on?.(event, listener);
+      signal.addEventListener("abort", () => model.off?.(event, listener));
+    };
+    for (const trait of ["scene", "edits", "guide", "facts", "album", "quiz", "message"]) {
+      on(`change:${trait}`, changed);
+    }
+    on("msg:custom", (reply, buffers) => {
+      const names = /** @type {string[]} */ (reply.buffers);
+      const arrays = Object.fromEntries(names.map((name, n) => [name, buffers[n]]));
+      const request = this.waiting.get(reply.ticket);
+      this.waiting.delete(reply.ticket);
+      request?.resolve({ ...reply, arrays });
+      if (request?.kind !== "pixel") changed();
+    });
+  }
+
+  /** @param {string} kind @param {object} content @returns {Promise<any>} */
+  ask(kind, content) {
+    return new Promise((resolve) => {
+      if (!this.model.send) return;
+      const ticket = `${Math.random()}`;
+      this.waiting.set(ticket, { kind, resolve });
+      this.model.send({ ...content, kind, ticket });
+    });
+  }
+
+  /** @param {string[]} kinds */
+  asking(...kinds) {
+    return [...this.waiting.values()].some(({ kind }) => kinds.includes(kind));
+  }
+
+  /** What the oldest request that is worth a mention is waiting for. */
+  get busy() {
+    const words = [...this.waiting.values()].map(
+      ({ kind }) => WORDS[kind] ?? "Waiting for Python…",
+    );
+    return words.find(Boolean) ?? "";
+  }
+}

@@ -1,0 +1,109 @@
+// What is drawn over the picture: clusters, regions, clicks and cursors.
+
+import { boxOf } from "./numbers.js";
+
+/** @import { Camera } from "./camera.js" */
+/** @import { Patch } from "./patch.js" */
+
+/** The visible borders of one significant cluster, or of all if `cluster` is 0.
+ * @param {Patch} patch @param {Camera} camera @param {number} cluster */
+export function outline(patch, camera, cluster) {
+  const [path, seen] = [new Path2D(), camera.visible()];
+  const [down, across] = camera.axes;
+  const origin = patch.cell(camera.axis, camera.index) * patch.strides[camera.axis];
+  /** @type {(row: number, column: number) => boolean} */
+  const inside = (row, column) => {
+    if (row < 0 || column < 0 || row >= patch.shape[down] || column >= patch.shape[across]) {
+      return false;
+    }
+    const id = patch.clusters[origin + row * patch.strides[down] + column * patch.strides[across]];
+    return cluster ? id === cluster : id > 0;
+  };
+  /** @type {(axis: number, cell: number) => number} */
+  const edge = (axis, cell) => camera.toScreen(axis, patch.box[axis][0] + cell * patch.step);
+  const [rows, columns] = [down, across].map((a) => seen[a].map((at) => patch.cell(a, at)));
+  for (let row = rows[0]; row <= rows[1] + 1; row++) {
+    for (let column = columns[0]; column <= columns[1] + 1; column++) {
+      const here = inside(row, column);
+      if (here !== inside(row - 1, column)) {
+        path.moveTo(edge(across, column), edge(down, row));
+        path.lineTo(edge(across, column + 1), edge(down, row));
+      }
+      if (here !== inside(row, column - 1)) {
+        path.moveTo(edge(across, column), edge(down, row));
+        path.lineTo(edge(across, column), edge(down, row + 1));
+      }
+    }
+  }
+  return path;
+}
+
+/** White on black, which shows on any colour.
+ * @param {CanvasRenderingContext2D} pen @param {Path2D} path */
+export function stroke(pen, path, width = 1.5) {
+  pen.lineCap = "square";
+  for (const [color, extra] of /** @type {const} */ ([
+    ["#000", 2],
+    ["#fff", 0],
+  ])) {
+    pen.strokeStyle = color;
+    pen.lineWidth = width + extra;
+    pen.stroke(path);
+  }
+}
+
+/** @param {CanvasRenderingContext2D} pen @param {Camera} camera @param {Box} box */
+export function frameBox(pen, camera, box, width = 1) {
+  const path = new Path2D();
+  path.rect(...camera.rectangle(box));
+  stroke(pen, path, width);
+}
+
+/** Four strokes that point at a pixel and leave it free.
+ * @param {CanvasRenderingContext2D} pen @param {Camera} camera @param {Pixel} pixel */
+export function crosshair(pen, camera, pixel, length = 6) {
+  const [left, top, width, height] = camera.rectangle(boxOf(pixel));
+  const [x, y] = [left + width / 2, top + height / 2];
+  const [across, down] = [width / 2 + 6, height / 2 + 6];
+  const level = `M${x - across} ${y}h${-length}M${x + across} ${y}h${length}`;
+  stroke(pen, new Path2D(`${level}M${x} ${y - down}v${-length}M${x} ${y + down}v${length}`));
+}
+
+/** @param {CanvasRenderingContext2D} pen @param {View} view */
+export function drawRegions(pen, { camera, scene, activeSet }) {
+  pen.font = "bold 12px sans-serif";
+  scene.regions.forEach(({ box }, n) => {
+    if (!camera.cuts(box)) return;
+    const [x, y] = camera.rectangle(box);
+    const [name, active] = [String(n + 1), n + 1 === activeSet];
+    pen.globalAlpha = active ? 1 : 0.55;
+    frameBox(pen, camera, box, active ? 2 : 1);
+    pen.fillStyle = "#fff";
+    pen.fillRect(x, y, pen.measureText(name).width + 7, 15);
+    pen.fillStyle = "#000";
+    pen.fillText(name, x + 3, y + 12);
+  });
+  pen.globalAlpha = 1;
+}
+
+/** A dot for each click, or a cross where a slider has overruled it.
+ * @param {CanvasRenderingContext2D} pen @param {View} view */
+export function drawClicks(pen, view) {
+  for (const click of view.edits.clicks) {
+    if (!view.camera.cuts(boxOf(click.pixel))) continue;
+    const [x, y] = view.camera.place(click.pixel);
+    const path = new Path2D();
+    pen.fillStyle = view.scene.colors[click.label];
+    if (view.holds(click)) {
+      path.arc(x, y, 5, 0, 2 * Math.PI);
+      pen.fill(path);
+      stroke(pen, path);
+    } else {
+      path.addPath(new Path2D(`M${x - 5} ${y - 5}l10 10m0 -10l-10 10`));
+      stroke(pen, path, 4);
+      pen.strokeStyle = pen.fillStyle;
+      pen.lineWidth = 2;
+      pen.stroke(path);
+    }
+  }
+}

@@ -1,0 +1,64 @@
+"""What a save may replace: only a file of its own kind, and never one that the image came from."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import io
+from ..factors import FactorModel, Setting
+from ..loading import load
+
+MASKS = (".png", ".nii.gz", ".nii", ".tif", ".tiff", ".npy", ".pt", ".pth")
+TEXTS = (".html", ".csv")
+
+
+class NeedsConsent(FileExistsError):
+    """The file could be replaced, if the user says so."""
+
+
+def check_replaceable(path: io.PathLike, model: FactorModel, own: Collection[Path] = ()) -> Path:
+    """`path`, if the work on `model` may be saved there. `own` files already hold that work."""
+    path = Path(path).expanduser()
+    name = path.name.lower()
+    if not name.endswith((".npz", *MASKS, *TEXTS)):
+        masks = [end for end in MASKS[:-1] if end != ".png" or len(model.shape) == 2]
+        raise ValueError(
+            f"{path} must end in .npz for the edits, .html for a page, .csv for the areas, or for "
+            f"the mask in one of {', '.join(masks)}"
+        )
+    file = io.check_writable(path)
+    is_new = file in own or not file.exists() or not file.stat().st_size
+    if not is_new and (reason := _why_not(file, name, model)):
+        raise FileExistsError(f"{path} {reason}, and is never replaced; choose another name")
+    return path
+
+
+def _why_not(file: Path, name: str, model: FactorModel) -> str:
+    if name.endswith(".npz"):
+        return "" if io.format_of(file) == "setting" else "holds other data than a setting"
+    if name.endswith(TEXTS):
+        return "holds saved data" if io.format_of(file) else ""
+    case = file.name.removesuffix(".gz").rpartition(".")[0]
+    if all(file.with_name(case + end).exists() for end in (".npz", ".pkl")):
+        return "belongs to nnU-Net's prediction beside it"
+    try:
+        old = io.read_labels(file).array
+    except ValueError:
+        return "holds other data than a mask"
+    known = old[~np.isnan(old)] if old.dtype.kind == "f" else old
+    if old.ndim > len(model.shape) or not np.isin(known, np.arange(model.n_classes)).all():
+        return "holds other data than a mask of these classes"
+    raters = [] if model.labels is None else model.labels.reshape(-1, *model.shape)
+    for kind, arrays in (("labels", raters), ("image", [model.image])):
+        if any(np.array_equal(np.nan_to_num(old, nan=-1), array) for array in arrays):
+            return f"holds this model's {kind}"
+    return ""
+
+
+def setting_of(source: Any) -> Setting:
+    setting = source if isinstance(source, Setting) else load(source)
+    if not isinstance(setting, Setting):
+        raise ValueError(f"{source} holds a {type(setting).__name__}, not an explorer's setting")
+    return setting
