@@ -137,3 +137,11 @@ def test_a_class_that_no_point_shows_changes_nothing(features, rng):
 def test_a_named_background_needs_no_point(features):
     model = from_features(features, {(2, 3): "cat"}, class_names=["background", "cat"])
     assert model.predict()[2, 3] == 1 and model.predict().mean() < 0.5
+
+
+def test_the_model_lies_where_its_image_does(features, tmp_path):
+    grid = uq.io.Grid((12, 14), spacing=(0.5, 2))
+    uq.io.write(tmp_path / "slice.nii", np.ones((12, 14), "f"), like=grid)
+    from_features(features, POINTS, image=tmp_path / "slice.nii").save(tmp_path / "model.npz")
+    model = uq.load(tmp_path / "model.npz")
+    assert model.shape == (12, 14) and model.grid.spacing == pytest.approx((0.5, 2))

@@ -2,6 +2,7 @@
 
 from .agreement import generalized_energy_distance, hungarian_iou, pairwise_iou, sample_diversity
 from .criteria import crawford_ferguson
+from .edit import truncation
 from .edit.clicks import ClickConflict, read_clicks
 from .edit.posterior import Edit
 from .edit.regions import LocalEdits, Region, Residual
@@ -43,6 +44,7 @@ __all__ = [
     "Residual",
     "Setting",
     "read_clicks",
+    "truncation",
     "FactorModel",
     "FactorScores",
     "FactorSummary",
