@@ -8,7 +8,7 @@ import uqlib as uq
 from benchmarks.common import peak_bytes
 from tests.models import blocks_model, random_model
 from uqlib.factors import LocalEdits, Region
-from uqlib.factors.edit import bumps, posterior, truncation
+from uqlib.factors.edit import posterior, truncation
 
 
 def random_clicks(model, count, seed=0):
@@ -169,11 +169,13 @@ def test_a_class_that_is_switched_off_changes_no_edit(off):
     assert {pixel: wider.edit(clicks).labels[pixel] for pixel in clicks} == clicks
 
 
-def test_unlikeness_from_the_rivals_is_that_of_the_dense_logits(rng):
-    model = uq.FactorModel(6 * rng.normal(size=(50, 8)), 0.1 * rng.normal(size=(50, 8, 2)))
-    f = (bumps.SURE + model.mean - model.mean.max(axis=1, keepdims=True)).clip(0)
-    assert len(model.rivals.gaps) < 300
-    assert bumps.unlikeness(model, np.arange(50), 7) == pytest.approx(((f - f[7]) ** 2).sum(1))
+def test_dropping_classes_does_not_change_an_edit(rng):
+    logits = 5 * rng.normal(size=(6, 6, 8)).repeat(4, axis=0).repeat(4, axis=1)
+    dense = uq.FactorModel(logits, np.zeros((24, 24, 8, 1)))
+    compact = uq.FactorModel.from_probabilities(special.softmax(logits, axis=-1))
+    clicks = {pixel: logits[pixel].argsort()[-2] for pixel in [(5, 5), (14, 9), (18, 21)]}
+    assert len(compact.rivals.gaps) < 0.7 * 7 * 24**2
+    assert compact.edit(clicks).residual() == pytest.approx(dense.edit(clicks).residual(), abs=1e-3)
 
 
 @pytest.mark.parametrize("members", [1, 4])

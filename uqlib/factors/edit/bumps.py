@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..._checks import Array
+from ..._chunks import chunks
 from .clicks import Pixel
 
 if TYPE_CHECKING:
@@ -36,23 +37,19 @@ def logit_unit(model: "FactorModel") -> float:
     return max(float(ranges.mean()), LEAST_UNIT)
 
 
-def unlikeness(model: "FactorModel", pixels: Array, other: int) -> Array:
-    """‖f(p) − f(other)‖² at flat indices, where a class's f is `SURE` less its gap, or 0.
-
-    Only a pixel's winner and rivals have an f above 0, so the other classes cost nothing.
-    """
-    mean = model.logits(None, np.array(other))
-    theirs, rivals = (SURE + mean - mean.max()).clip(0), model.rivals.take(pixels)
-    own = (SURE - rivals.gaps.astype(float)).clip(0)
-    by_rivals = np.bincount(rivals.owners, own * (own - 2 * theirs[rivals.classes]), len(pixels))
-    return theirs @ theirs + (SURE * (SURE - 2 * theirs))[rivals.winners] + by_rivals
+def _standing(model: "FactorModel", pixels: Array) -> Array:
+    """μ less its winner's, down to −`SURE`, (n, C): alike with and without dropped classes."""
+    mean = model.logits(None, pixels)
+    mean -= mean[np.arange(len(mean)), model.varying_rivals.winners[pixels], None]
+    return np.maximum(mean, -SURE, out=mean)
 
 
 @dataclass(frozen=True, eq=False)
 class Bump:
-    """φ(p) = height · (1 − distance²/radius²)₊² / (1 + `unlikeness`/ALIKE²), at each of `WIDTHS`.
+    """φ(p) = height · (1 − distance²/radius²)₊² / (1 + unlikeness/ALIKE²), at each of `WIDTHS`.
 
-    The last factor makes a bump follow what the network takes to be one surface.
+    The unlikeness is the squared distance between the pixel's logits and the click's, so a bump
+    follows what the network takes to be one surface.
     """
 
     model: "FactorModel"
@@ -78,8 +75,12 @@ class Bump:
     def _heights(self, pixels: Array, squares: Array) -> Array:
         radii = np.maximum(self.radius * WIDTHS, 1)[:, None]
         profiles = np.maximum(1 - squares / radii**2, 0) ** 2
-        centre = int(np.ravel_multi_index(self.pixel, self.model.shape))
-        damping = 1 + unlikeness(self.model, pixels, centre) / (ALIKE * self.unit) ** 2
+        own = _standing(self.model, np.array([np.ravel_multi_index(self.pixel, self.model.shape)]))
+        unlikeness = np.empty(len(pixels))
+        for part in chunks(len(pixels), 4096):
+            differences = _standing(self.model, pixels[part]) - own
+            unlikeness[part] = np.einsum("pk,pk->p", differences, differences)
+        damping = 1 + unlikeness / (ALIKE * self.unit) ** 2
         return (self.height * SHARES[:, None] * profiles / damping).T
 
 

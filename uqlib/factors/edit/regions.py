@@ -72,25 +72,14 @@ class LocalEdits:
     def logits(self, model: "FactorModel", z: Array, pixels: Array) -> Array:
         """η, (n, C), at the flat indices `pixels`."""
         logits = model.logits(z, pixels)
-        rows, values = self.offset(model, pixels)
-        logits[rows] += values
+        for region in self.regions:
+            if region.z.any():
+                inside = region.holds(pixels, model.shape)
+                shifted = model.logits(region.turn(model) @ region.z, pixels[inside])
+                logits[inside] += shifted - model.logits(None, pixels[inside])
+        if self.residual is not None:
+            logits += self.residual.at(pixels, model.n_classes)
         return logits
-
-    def offset(self, model: "FactorModel", pixels: Array) -> tuple[Array, Array]:
-        """Which of the flat indices `pixels` are touched, (k,), and their η − μ − Γz, (k, C)."""
-        moved = [(one, one.holds(pixels, model.shape)) for one in self.regions if one.z.any()]
-        touched = np.any([np.zeros(len(pixels), bool), *(inside for _, inside in moved)], axis=0)
-        if self.residual is not None:
-            reached = self.residual.pixels
-            touched |= reached.take(reached.searchsorted(pixels), mode="clip") == pixels
-        rows = np.flatnonzero(touched)
-        values = np.zeros((len(rows), model.n_classes))
-        for region, inside in moved:
-            shifted = model.logits(region.turn(model) @ region.z, pixels[inside])
-            values[inside[rows]] += shifted - model.logits(None, pixels[inside])
-        if self.residual is not None:
-            values += self.residual.at(pixels[rows], model.n_classes)
-        return rows, values
 
     def predict(self, model: "FactorModel", z: Array) -> Array:
         """argmax η, (*S,), in the smallest integers that hold the classes."""
