@@ -73,10 +73,9 @@ class Frame(NamedTuple):
         """Maps (B, F, *s) on a layer's cells, brought to the pixels of an image of `shape`."""
         cells = np.array(grid.shape[2:])
         strides, of_image = self.seen.shape[2:] / cells, shape / cells
+        frame, box = tuple(self.seen.shape[2:]), self.box
         if np.abs(of_image - of_image.round()).max() < np.abs(strides - strides.round()).max():
             frame, box, strides = shape, (), of_image  # the padding is gone again
-        else:
-            frame, box = tuple(self.seen.shape[2:]), self.box
         if self.loses_borders and np.abs(frame / strides.round().clip(1) - cells).max() > 1.5:
             covered = (cells * 2 ** np.floor(np.log2(strides))).astype(int)
             pads = [side for lost in (frame - covered)[::-1] for side in (lost // 2, -(-lost // 2))]

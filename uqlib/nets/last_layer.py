@@ -74,7 +74,7 @@ class FactorNetwork(FactorPredictor):
         return LowRankLogits(*map(torch.cat, zip(*map(self._one, images), strict=True)))
 
 
-def _moved_and_doubt(prediction: LowRankLogits) -> tuple[float, float]:
+def _moved_and_doubt(prediction: LowRankLogits) -> tuple[Any, Any]:
     """Σ tr ΓᵀHΓ and Σ tr H/2 over one image's pixels. Their ratio is the squared spread."""
     p = special.softmax(_with_class_0(_numpy(prediction.mean[0].flatten(1).T)), axis=1)
     chosen, weights = laplace.thinned(laplace.doubt(p), PIXELS_PER_IMAGE)

@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import dropwhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -152,9 +153,8 @@ def _default_sources(network: nn.Module, image: Tensor, frame: Frame) -> list[So
         return result is not None and result.is_floating_point() and not result.isnan().any()
 
     layers, hidden = weighted_layers(network, image)[1:], []  # the first reads the image
-    while layers and is_auxiliary(layers[-1][0]):
-        layers.pop()
-    for name, features in layers:
+    main = list(dropwhile(lambda layer: is_auxiliary(layer[0]), layers[::-1]))[::-1]
+    for name, features in main or layers:
         grid = as_grid(features, frame.seen, network, name)
         if grid is not None and grid.shape[1] <= _WIDEST and math.prod(grid.shape[2:]) > 1:
             hidden.append(Source(name, "input"))

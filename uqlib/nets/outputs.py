@@ -26,7 +26,7 @@ def prediction_of(returned: Any, batch: Tensor) -> Tensor:
     """A network's result, bare or in a dict. A coarse one is enlarged linearly to the batch."""
     result, got = returned, type(returned).__name__
     if isinstance(returned, Mapping):
-        result, got = next((returned[key] for key in _KEYS if key in returned), None), [*returned]
+        result, got = next((returned[k] for k in _KEYS if k in returned), None), str([*returned])
         if getattr(result, "ndim", 2) not in (2, batch.ndim):  # a row for each query, as in DETR
             result = None
     if not isinstance(result, Tensor):

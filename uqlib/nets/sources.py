@@ -57,8 +57,8 @@ def _draws(
     network: nn.Module | Iterable[nn.Module], inputs: Any, n: int | None, progress: bool, rng: Seed
 ) -> Generator[tuple[Tensor, Tensor, nn.Module], None, None]:
     """Each draw, with the batch and the member that gave it."""
-    several = isinstance(network, nn.ModuleList | list | tuple)
-    members = [unwrapped(member) for member in (network if several else [network])]  # type: ignore[union-attr]
+    given: Any = network if isinstance(network, Ensemble | list | tuple) else [network]
+    members = [unwrapped(member) for member in given]
     n = check_count(n if n is not None else len(members) if len(members) > 1 else 32, "n")
     if n % len(members):
         raise ValueError(f"n must be a multiple of the {len(members)} members, got {n}")

@@ -40,8 +40,6 @@ class Residual:
     classes: Array
     values: Array
 
-    of = staticmethod(lambda edit, shape: edit.local.residual)  # TRANSITIONAL
-
     @property
     def nbytes(self) -> int:
         return self.pixels.nbytes + self.values.nbytes
@@ -65,9 +63,6 @@ class LocalEdits:
         regions = list(self.regions)
         regions[region] = replace(regions[region], z=z)
         return replace(self, regions=tuple(regions))
-
-    def shifted(self, model: "FactorModel") -> "FactorModel":  # TRANSITIONAL
-        return model
 
     def logits(self, model: "FactorModel", z: Array, pixels: Array) -> Array:
         """η, (n, C), at the flat indices `pixels`."""

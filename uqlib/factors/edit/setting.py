@@ -157,8 +157,3 @@ def restore(header: dict[str, Any], arrays: dict[str, Array]) -> Setting:
         header.get("temperature", 1.0),
         fingerprint,
     )
-
-
-# TRANSITIONAL, until the explorer has moved
-ROTATION_OF_Z: dict[int, Array] = {}
-fingerprint, same_fingerprint = Fingerprint.of, lambda old, new: np.allclose(old.gaps, new.gaps)
