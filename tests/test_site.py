@@ -1,6 +1,8 @@
 """The book in build/site, read as files and in Chromium with the network off."""
 
+import importlib.util
 import inspect
+import os
 import re
 import subprocess
 import sys
@@ -27,7 +29,7 @@ def pages():
     """Each page, parsed. `make test` has built the book by now; a bare pytest builds it here."""
     if not (SITE / "searchindex.js").exists():
         subprocess.run([sys.executable, lab.ROOT / "site" / "build.py"], check=True)
-    files = [file for file in SITE.rglob("*.html") if not {"_modules", "_static"} & set(file.parts)]
+    files = [file for file in SITE.rglob("*.html") if "_static" not in file.parts]
     return {file: BeautifulSoup(file.read_text("utf-8"), "html.parser") for file in files}
 
 
@@ -65,8 +67,80 @@ def test_every_link_leads_somewhere_and_nothing_is_fetched_from_elsewhere(pages)
 
 def test_the_navigation_has_every_lesson_and_page(pages):
     listed = {link["href"] for link in pages[SITE / "index.html"].select(".sidebar-tree a")}
-    sources = [*LESSONS, *lab.ROOT.glob("docs/*.md")]
-    assert {f"{path.parent.name}/{path.stem}.html" for path in sources} <= listed
+    sources = [*LESSONS, *lab.ROOT.glob("docs/**/*.md")]
+    assert {
+        path.relative_to(lab.ROOT).with_suffix(".html").as_posix() for path in sources
+    } <= listed
+
+
+def test_the_api_page_leads_to_the_reference(pages):
+    targets = {
+        link["href"].partition("#")[2] for link in pages[SITE / "docs/api.html"].article("a")
+    }
+    assert {"uqlib.factors.rotate", "uqlib.calibration.audit", "uqlib.nets.add_factors"} <= targets
+
+
+@each_lesson
+def test_a_lessons_figures_have_their_alt_text_and_come_before_any_code(pages, lesson):
+    article = pages[SITE / "notebooks" / f"{lesson.stem}.html"].article
+    figures = [img for img in article.select(".cell_output img") if not img.find_parent("details")]
+    cells = nbformat.read(lesson, 4).cells
+    written = {cell.metadata.get("mystnb", {}).get("image", {}).get("alt") for cell in cells}
+    assert figures and {figure["alt"] for figure in figures} <= written
+    first = article.select_one(".cell_output :is(img, iframe)")
+    assert all(code.find_parent("details") for code in first.find_all_previous(class_="cell_input"))
+
+
+@pytest.mark.parametrize("width", [390, 1366])
+def test_no_page_scrolls_sideways(page, width):
+    page.set_viewport_size({"width": width, "height": 768})
+    for file in [SITE / "index.html", *SITE.glob("notebooks/*.html"), *SITE.glob("docs/*.html")]:
+        page.goto(file.as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, file.name
+
+
+def test_a_figure_can_be_enlarged_on_a_phone(page):
+    page.set_viewport_size({"width": 390, "height": 768})
+    page.goto((SITE / "notebooks" / f"{LESSONS[5].stem}.html").as_uri())
+    figure, enlarged = page.locator(".cell_output img").first, page.locator("dialog img")
+    figure.click()
+    enlarged.evaluate("picture => picture.decode()")
+    assert enlarged.bounding_box()["width"] > 2 * figure.bounding_box()["width"]
+    page.keyboard.press("Escape")
+    expect(enlarged).to_be_hidden()
+
+
+@pytest.fixture
+def builder(monkeypatch, tmp_path):
+    """site/build.py, with an old book in a folder of its own."""
+    monkeypatch.syspath_prepend(lab.ROOT / "site")
+    spec = importlib.util.spec_from_file_location("book", lab.ROOT / "site/build.py")
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    module.SOURCE, module.DRAFT, module.SITE = (tmp_path / name for name in "abc")
+    module.SITE.mkdir()
+    (module.SITE / "index.html").write_text("the old book")
+    monkeypatch.setattr(sys, "argv", ["build.py"])
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    return module
+
+
+def test_a_lesson_that_ran_twice_and_was_saved_gives_the_same_page(pages, builder, tmp_path):
+    notebook = nbformat.read(LESSONS[5], 4)
+    for cell in recorder.code_cells(notebook):
+        cell.execution_count += 50
+    notebook.cells.append(nbformat.v4.new_code_cell(""))
+    nbformat.write(notebook, again := tmp_path / LESSONS[5].name)
+    builder.check_outputs(again)
+    outputs = [
+        [c.outputs for c in recorder.code_cells(builder.as_page(p))] for p in (again, LESSONS[5])
+    ]
+    assert outputs[0] == outputs[1] and recorder.is_recorded(again)
+
+
+def test_a_failed_build_leaves_the_old_book(pages, builder):
+    builder.build_main = lambda arguments: 1
+    assert builder.main() == 1
+    assert (builder.SITE / "index.html").read_text() == "the old book"
 
 
 def test_the_reference_has_every_public_function_with_all_its_arguments(pages):
@@ -112,7 +186,7 @@ def test_a_lessons_widgets_work_and_its_solutions_are_folded(page, lesson):
     for frame in page.locator("iframe").all():
         move_a_slider(frame)
 
-    solutions = page.locator("details.hide")
+    solutions = page.locator(".tag_hide-cell details.hide")
     tags = [tag for cell in notebook.cells for tag in cell.metadata.get("tags", [])]
     assert solutions.count() == tags.count("solution")
     for solution in solutions.all():
