@@ -2,13 +2,15 @@ PYTHON ?= python3
 # To use an active conda environment in place of .venv: make notebooks BIN=$CONDA_PREFIX/bin
 BIN = .venv/bin
 READY = $(if $(filter .venv/bin,$(BIN)),.venv/installed)
+LAB_READY = $(READY:installed=installed-lab)
 EXTRAS = lab,pretrained,site,test
+INSTALL = .venv/bin/python -m pip install --constraint constraints.txt --editable
 NBVAL = --nbval --nbval-current-env --nbval-sanitize-with notebooks/sanitize.cfg
 
 .PHONY: lab notebooks handouts site reproduce test test-lowest
 
 # Started in the root, so that the lessons' links to docs/ are inside the server.
-lab: $(READY)
+lab: $(LAB_READY)
 	"$(BIN)/jupyter" lab --LabApp.default_url=/lab/tree/notebooks $(if $(filter 0,$(shell id -u)),--allow-root)
 
 notebooks: $(READY)
@@ -41,9 +43,17 @@ test-lowest:
 	build/lowest/bin/python -m pip install --constraint build/lowest.txt --editable ".[$(EXTRAS)]"
 	build/lowest/bin/pytest --ignore tests/test_site.py
 
-.venv/installed: pyproject.toml constraints.txt
+# The course installs without the tools of the book and the tests, some of which need macOS 14.
+.venv/installed-lab: pyproject.toml constraints.txt
+	@if [ "$$($(PYTHON) -c 'import platform as p; print(p.system(), p.machine())')" = "Darwin x86_64" ]; \
+	then echo "PyPI has no torch 2.6 or later for Intel Macs, or for an Intel Python on Apple silicon." \
+	"Use an arm64 Python, or conda; see Install in README.md." >&2; exit 1; fi
 	$(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --constraint constraints.txt --editable ".[$(EXTRAS)]"
+	$(INSTALL) ".[lab,pretrained]"
+	touch $@
+
+.venv/installed: .venv/installed-lab
+	$(INSTALL) ".[$(EXTRAS)]"
 	touch $@
 
 node_modules/installed: package-lock.json

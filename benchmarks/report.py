@@ -72,6 +72,7 @@ def write(folder: Path, names: list[str]) -> tuple[str, bool]:
         f"Of {counts.total()} figures, {counts[AGREES]} agree, {counts[DIFFERS]} differ "
         f"and {counts[ABSENT]} were not measured."
     )
+    machine = f"{platform.system()} {platform.machine()} with {os.cpu_count()} cores"
     opening = f"# Reproduction\n\n{summary}\n\nOn {machine}. Times depend on the machine.\n"
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "report.md").write_text("\n".join([opening, *sections]), "utf-8")

@@ -11,7 +11,7 @@ import uqlib as uq
 from benchmarks.data.sources import TRAINED, path
 
 CLASSES = ["background", "anterior", "posterior"]
-MEMBERS, STEPS, CROP = 5, 450, (32, 48, 32)
+MEMBERS, STEPS, CROP = 4, 450, (32, 48, 32)
 
 
 def person(name: str) -> int:
