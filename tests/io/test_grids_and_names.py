@@ -59,6 +59,7 @@ def partners(items, others, **options):
     "items, expected",
     [
         ({205: 0, 101: 0}, ["205.png", "101.png"]),
+        ({"Größe": 0, "b": 0}, ["Gro\u0308ße.png", "b.png"]),
         ({7: 0, 70: 0}, ["007.png", "070.png"]),
         ({1.5: 0, 1.05: 0}, ["1.5.png", "1.05.png"]),
         (["West.npz", "west_2.npz"], ["west_mask.png", "west_2_mask.png"]),
@@ -81,6 +82,8 @@ def test_names_pair_in_any_order(items, expected):
         ([f"unet_{n}.npy" for n in range(20)], [f"vit_{n + 1}.npy" for n in range(20)]),
         (["west.npz"], ["east.png"]),
         (["west.npz"], ["west2.png"]),
+        (["tile_1.npz"], ["tile_1_5.png"]),
+        (["a_-1.npz", "a_2.npz"], ["b_1.png", "b_2.png"]),
         (["west.npz"], ["west_a.png", "west_b.png"]),
         (["west.npz"], ["west.png", "west.tif"]),
         ({"a": 0, "b": 0}, ["c.png", "d.png"]),

@@ -92,7 +92,12 @@ def test_labels_by_colour_or_by_value():
             uq.io.read_labels(name, colors=COLOURS[:2])
     uq.io.write("ids.nii", np.array([7, 0, 4])[LABELS])
     assert np.array_equal(uq.io.read_labels("ids.nii", values=[7, 0, 4, 9]), LABELS)
-    for values, words in (([0, 4], "holds 7"), ([0, 4, 4, 7], "once"), ([], "once")):
+    for values, words in (
+        ([0, 4], "holds 7"),
+        ([0, 4, 4, 7], "once"),
+        ([], "once"),
+        ({0, 4, 7}, "lists"),
+    ):
         with pytest.raises(ValueError, match=words):
             uq.io.read_labels("ids.nii", values=values)
 

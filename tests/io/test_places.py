@@ -258,7 +258,7 @@ def test_the_settings_of_a_list_open_from_their_folder():
     explorer = uq.explore(models)
     for index in (2, 10):
         explorer.select(index)
-        explorer.click((1, 1), (models[index].predict()[1, 1] + 1) % 3)
+        explorer.state.edit((1, 1), (models[index].predict()[1, 1] + 1) % 3)
     explorer.save_all("review")
     resumed = uq.explore(models, setting="review")
     for index, model in enumerate(models):

@@ -4,8 +4,6 @@ Formats: .npy, .npz, .pt, .nii(.gz), .tif, .png and .jpg, in any letter case. Re
 from a file. A file that claims more than 4 GiB is refused from its header.
 """
 
-from typing import Any
-
 from .archive import Archive, format_of
 from .files import read_image, read_labels, read_map, read_mask, write
 from .folders import files_in, holds_model, predictions_in
@@ -15,9 +13,3 @@ from .names import Items, collect, file_stem, pair
 from .raster import Raster
 from .stacks import as_raster, read_images, read_maps
 from .storage import PathLike, atomic, check_writable, is_path, reading
-
-
-def load(path: PathLike) -> Any:  # TRANSITIONAL
-    from ..loading import load
-
-    return load(path)

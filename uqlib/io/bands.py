@@ -69,7 +69,8 @@ def as_rgb(colors: Any) -> Array:
 def classes_by_colour(contents: Contents, colors: Any) -> Array:
     contents, digits = with_nan(in_colour(contents)), np.array([2**16, 2**8, 1])
     if contents.band_axis is None:
-        pixels = contents.array[..., None].repeat(3, -1)
+        grey = 255 * contents.array if contents.array.dtype == bool else contents.array
+        pixels = grey[..., None].repeat(3, -1)
     else:
         pixels = np.moveaxis(contents.array, contents.band_axis, -1)
     if pixels.shape[-1] != 3 or (pixels > 255).any() or (pixels % 1 > 0).any():

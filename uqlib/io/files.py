@@ -2,6 +2,7 @@
 
 import gzip
 import io
+from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import Any
 
@@ -81,6 +82,8 @@ def read_labels(
     """
     if colors is not None and values is not None:
         raise ValueError("give either colors or values, not both")
+    if any(isinstance(entries, Mapping | Set | str) for entries in (colors, values)):
+        raise ValueError("colors and values must be lists, in the order of the classes")
     with reading(path) as file:
         contents = read_data(file, key)
         if colors is not None:

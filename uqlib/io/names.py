@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -69,8 +70,8 @@ def file_stem(name: Any) -> str:
 def pair(items: Items, others: Items, name: str, *, partial: bool = False) -> dict[Any, Any]:
     """{key of an item: its partner among `others`}, which the user passed as `name`.
 
-    Where both sides have names, "west" goes with "west", or else with the only "west_anything"
-    (nnU-Net's "west_0000" first). Sides that differ only in a common start and end go together
+    Where both sides have names, "west" goes with "west", or else with the only one like "west_mask"
+    or nnU-Net's "west_0000". Sides that differ only in a common start and end go together
     too, as unet_0, unet_1 and vit_0, vit_1 do. Order counts only if a side has no names.
     `partial` leaves out the items that have no partner; otherwise they are refused.
 
@@ -98,7 +99,7 @@ def pair(items: Items, others: Items, name: str, *, partial: bool = False) -> di
 
 
 def _plain(key: Any) -> str:
-    text = stem(file_stem(key)).casefold()
+    text = unicodedata.normalize("NFC", stem(file_stem(key))).casefold()  # macOS splits accents
     return re.sub(r"(?<![\d.])0+(?=\d)", "", text)  # 007 is 7, but 1.05 is not 1.5
 
 
@@ -110,14 +111,13 @@ def _by_name(keys: list[Any], others: list[Any], partial: bool) -> dict[Any, lis
     for other in others:
         same.setdefault(text := _plain(other), []).append(other)
         starts = (text[: gap.start()] for gap in re.finditer(r"[-_. ]|$", text))
-        owner = max(wanted.intersection(starts), key=len, default="")
-        longer.setdefault(owner, []).append(other)
+        owner = max(wanted.intersection(starts), key=len, default=None)
+        # A further number is another image, unless it is nnU-Net's first channel.
+        if owner and (not text[len(owner) + 1 :].isdigit() or stem(str(other)).endswith("_0000")):
+            longer.setdefault(owner, []).append(other)
 
     def candidates(key: Any) -> list[Any]:
-        if key in given:
-            return [key]
-        some = same.get(_plain(key)) or longer.get(_plain(key), [])
-        return [other for other in some if stem(str(other)).endswith("_0000")] or some
+        return [key] if key in given else same.get(_plain(key)) or longer.get(_plain(key), [])
 
     found = {key: candidates(key) for key in keys}
     if not any(found.values()):
@@ -131,7 +131,7 @@ def _by_name(keys: list[Any], others: list[Any], partial: bool) -> dict[Any, lis
 
 def _cores(keys: list[Any]) -> dict[tuple[str, ...], Any]:
     """The keys, by their words and numbers without those with which they all start or end."""
-    words: list[Any] = [re.findall(r"\d+|[^\W\d_]+", _plain(key)) for key in keys]
+    words: list[Any] = [re.findall(r"(?<=_)-\d+|\d+|[^\W\d_]+", _plain(key)) for key in keys]
     start = len(os.path.commonprefix(words))
     end = len(os.path.commonprefix([some[start:][::-1] for some in words]))
     return {

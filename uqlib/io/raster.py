@@ -24,7 +24,6 @@ class Raster:
     names: tuple[str, ...] = ()  # the files of a stack, in order
     bands: bool = False  # the last axis counts colours, bands or classes
     origin: Grid | None = None  # its file's grid, which knows how to be written back
-    frame: Any = None  # TRANSITIONAL
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "array", as_array(self.array, "array"))

@@ -12,7 +12,7 @@ from .._checks import as_array, check_one_scale
 from .._progress import shown
 from . import bands
 from .files import claimed_size, read_data, read_image, read_labels, read_map, read_mask
-from .folders import files_in, natural_order, stem  # noqa: F401  TRANSITIONAL
+from .folders import files_in, stem
 from .formats import EXTENSIONS
 from .grid import common_grid
 from .names import file_names
@@ -110,12 +110,14 @@ def as_raster(value: Any, kind: str, name: str, ndim: int | None = None) -> Rast
         read = READERS[kind]
         raster = read(value) if first is value or kind == "maps" else _stack(value, read)
     elif isinstance(first, Raster) and first is not value:
-        layers = {f"{name}[{i}]": as_raster(one, kind, name) for i, one in enumerate(value)}
-        grid = common_grid({key: replace(one, stacked=False) for key, one in layers.items()})
+        layers = {f"{name}[{i}]": as_raster(one, "map", name) for i, one in enumerate(value)}
+        grid = common_grid(layers)
         raster = Raster.on(grid, as_array(list(layers.values()), name), bands=first.bands)
     else:
         raster = value if isinstance(value, Raster) else Raster(as_array(value, name))
     if kind == "maps":
+        if raster.origin and raster.affine is not None and not raster.stacked:
+            raise ValueError(f"{name} must be several maps, as read_maps gives, but is one")
         return replace(raster, stacked=True)
     if ndim is not None and raster.array.ndim == ndim + 1 and not (raster.stacked or raster.bands):
         return replace(raster, bands=kind == "image", stacked=kind != "image")
