@@ -83,3 +83,14 @@ def test_every_stored_version_gives_its_segmentation(version):
     model, setting = (uq.load(FILES / f"{x}.npz") for x in ("factor-model-1", f"setting-{version}"))
     assert np.array_equal(setting.predict(model), setting.segmentation)
     assert setting.segmentation[5, 3] == 1 != model.predict()[5, 3]
+
+
+def test_an_old_setting_opens_on_components_of_other_signs():
+    model = random_model((20, 20))
+    region = Region(np.s_[2:12, 1:9], np.eye(4), np.ones(4))
+    setting = setting_of(uq.rotate(model).model, {(3, 3): 2, (15, 9): 0, (8, 17): 1}, (region,))
+    flipped = uq.FactorModel(model.mean, model.loadings * [1, -1, -1, 1])
+    old = replace(setting, fingerprint=None)
+    assert np.array_equal(old.predict(flipped), setting.segmentation)
+    opened = uq.viz.ExplorerState(flipped, setting=old)
+    assert np.array_equal(opened.segmentation, setting.segmentation)

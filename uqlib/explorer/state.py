@@ -354,7 +354,7 @@ class ExplorerState:
     def load(self, setting: Setting | io.PathLike) -> None:
         """Bring back a setting's rotation, sliders, regions and clicks."""
         saved, (history, _, matrices) = saving.setting_of(setting), self._session
-        saved.predict(self.given)  # refuses that of another image
+        saved = saved.for_model(self.given)
         matrix = np.linalg.solve(self.given.rotation, saved.rotation)
         known = [name for name, old in matrices.items() if np.allclose(old, matrix, 0, 1e-12)]
         is_free = saved.rotation_name in set(ROTATIONS) - set(matrices)

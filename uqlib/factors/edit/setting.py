@@ -1,7 +1,8 @@
 """One image's edits, as the explorer saves them."""
 
+import itertools
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +20,7 @@ MARKS = 128  # pixels of each kind in a fingerprint
 FARTHEST = 6.0  # logits; longer gaps count as this one, so dropping a class changes nothing
 RERUN = 0.2  # logits by which two runs of one network on one image may differ
 NEAR_TIES = 2e-3  # the share of pixels that may then take another label
+MOST_SIGNS = 10  # factors whose signs are searched; the time doubles with each
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,10 +77,14 @@ class Setting:
     fingerprint: Fingerprint | None = field(default=None, repr=False)
 
     def predict(self, model: "FactorModel") -> Array:
-        """The labels (*S,) that these edits give `model`, which may be under any rotation.
+        """The labels (*S,) that these edits give `model`, which may be under any rotation."""
+        return self.for_model(model)._labels(model)
 
-        A model of another image, or from another network, is refused: every pixel must get its
-        saved label again, or miss it by a near tie.
+    def for_model(self, model: "FactorModel") -> "Setting":
+        """This setting, unless `model` is of another image or from another network.
+
+        Every pixel must get its saved label again, or miss it by a near tie. Files of versions 1
+        and 2 may be for principal components of other signs, so those are found from the labels.
         """
         saved = (self.segmentation.shape, len(self.class_names), len(self.z))
         if saved != (found := (model.shape, model.n_classes, model.rank)):
@@ -86,22 +92,38 @@ class Setting:
                 f"this setting is of another image: its shape, classes and rank are {saved}, "
                 f"but the model's are {found}"
             )
-        z = model.rotation.T @ self.rotation @ self.z
-        labels = self.local.predict(model, z)
-        others = np.flatnonzero(labels != self.segmentation)
+        if self.fingerprint is None or self.fingerprint.matches(model):
+            if self._is_given_by(model):
+                return self
+            if self.fingerprint is None and model.rank <= MOST_SIGNS:
+                wrong = np.flatnonzero(self._labels(model) != self.segmentation)
+                some = wrong[:: len(wrong) // MARKS + 1]  # these rule out most signs quickly
+                for signs in itertools.product((1, -1), repeat=model.rank):
+                    other = self._turned(np.diag(signs))
+                    if other._ties(model, some) and other._is_given_by(model):
+                        return other
+        raise ValueError("this setting is of another image, or of another network's prediction")
 
-        def are_ties(pixels: Array) -> bool:
-            logits = self.local.logits(model, z, pixels)
-            own = logits[np.arange(len(pixels)), self.segmentation.flat[pixels]]
-            return bool((logits.max(axis=1) - own <= RERUN).all())
+    def _z(self, model: "FactorModel") -> Array:
+        return model.rotation.T @ self.rotation @ self.z
 
-        if not (
-            len(others) <= NEAR_TIES * labels.size
-            and all(are_ties(others[part]) for part in chunks(len(others)))
-            and (self.fingerprint is None or self.fingerprint.matches(model))
-        ):
-            raise ValueError("this setting is of another image, or of another network's prediction")
-        return labels
+    def _labels(self, model: "FactorModel") -> Array:
+        return self.local.predict(model, self._z(model))
+
+    def _ties(self, model: "FactorModel", pixels: Array) -> bool:
+        logits = self.local.logits(model, self._z(model), pixels)
+        own = logits[np.arange(len(pixels)), self.segmentation.flat[pixels]]
+        return bool((logits.max(axis=1) - own <= RERUN).all())
+
+    def _is_given_by(self, model: "FactorModel") -> bool:
+        wrong = np.flatnonzero(self._labels(model) != self.segmentation)
+        are_few = len(wrong) <= NEAR_TIES * self.segmentation.size
+        return are_few and all(self._ties(model, wrong[part]) for part in chunks(len(wrong)))
+
+    def _turned(self, matrix: Array) -> "Setting":
+        regions = tuple(replace(one, rotation=matrix @ one.rotation) for one in self.local.regions)
+        local = replace(self.local, regions=regions)
+        return replace(self, rotation=matrix @ self.rotation, local=local)
 
     def save(self, path: PathLike) -> None:
         """Write a versioned .npz file, atomically; `uq.load` reads it."""
