@@ -137,14 +137,15 @@ class Audit:
 
     def __repr__(self) -> str:
         n, total = self.n_answers, self.survey.mapped.sum()
-        title = f"Audit of {len(self.images):,} images, {total:,.6g} {self.unit}: {n:,} answers"
+        number = f"{{:,.{max(0, 4 - math.floor(math.log10(total)))}f}}".format  # five digits
+        title = f"Audit of {len(self.images):,} images, {number(total)} {self.unit}: {n:,} answers"
         if n < 2:
             return f"{title}. ask() gives the next question."
-        accuracy, decimals = self.accuracy(), max(0, 4 - math.floor(math.log10(total)))
+        accuracy = self.accuracy()
         unmet = min(1, (1 - 0.1 ** (1 / n)) / AT_RANDOM)  # so large, it is met 9 times in 10
         lines = [
             f"{title}, with 90% intervals",
-            self.areas().rename_axis(None).to_string(float_format=f"{{:,.{decimals}f}}".format),
+            self.areas().rename_axis(None).to_string(float_format=number),
             f"Accuracy {accuracy.estimate:.1%} ({accuracy.low:.1%} to {accuracy.high:.1%}).",
             f"About {self.answers_to_halve():,} more answers would halve the widths.",
             "Assumed: the answers are true. The totals are of these images alone, and unbiased.",
@@ -185,28 +186,30 @@ class Audit:
 
         Pixel sizes are compared where the models or `spacing` give them.
         """
-        survey, left = self.survey, {str(key): index for index, key in enumerate(self.images)}
+        left = {str(key): index for index, key in enumerate(self.images)}
         for key, prediction, units in _images(models, spacing, progress):
             with about(key):
                 if (index := left.pop(str(key), None)) is None:
                     raise ValueError("the answers are for another data set, which lacks this image")
                 check_classes(prediction, self.class_names, "the answers' data set")
-                asked, size = survey.images == index, survey.pixel_areas[index]
-                areas = prediction.areas(prediction.present)
-                if prediction.shape != self.shapes[index] or not (
-                    np.abs(areas - survey.mapped[index] / size).max() <= 1e-3 * areas.sum()
-                    and np.allclose(
-                        prediction.at(survey.pixels[asked]), survey.probabilities[asked], 0, 0.02
-                    )
-                ):
-                    raise ValueError("the answers are for another data set, or another model")
-                if units.length != "pixels" and not (
-                    units.name == self.unit and math.isclose(units.scale, size, rel_tol=1e-3)
-                ):
-                    raise ValueError(f"the answers are for pixels of {size:g} {self.unit}")
+                self._check_image(index, prediction, units)
             self.images[index] = key
         if left:
             raise ValueError(f"the answers are for another data set, which also has {[*left][:5]}")
+
+    def _check_image(self, index: int, prediction: Prediction, units: io.Units) -> None:
+        """It allows for rounding, as a network that is run again does not repeat to the bit."""
+        own, size = self.survey.take(self.survey.images == index), self.survey.pixel_areas[index]
+        areas = prediction.areas(prediction.present)
+        if (
+            prediction.shape != self.shapes[index]
+            or not np.allclose(areas, own.mapped[index] / size, atol=1e-3 * areas.sum())
+            or not np.allclose(prediction.at(own.pixels), own.probabilities, atol=0.02)
+        ):
+            raise ValueError("the answers are for another data set, or another model")
+        is_same_size = units.name == self.unit and math.isclose(units.scale, size, rel_tol=1e-3)
+        if units.length != "pixels" and not is_same_size:
+            raise ValueError(f"the answers are for pixels of {size:g} {self.unit}")
 
     def _question(self, number: int) -> Question:
         index = self.survey.images[number]

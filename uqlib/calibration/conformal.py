@@ -38,18 +38,16 @@ class Calibration:
 
     level: float
     n_images: int
-    # Half of a range's width in yardsticks, (2, C): where the class is not predicted, and where
-    # it is. `mask_margins` are the same for a mask that calibration never saw.
-    margins: Array = field(repr=False)
-    mask_margins: Array = field(repr=False)
     cut: float  # the least probability that a label set admits without `per_class`
     class_cuts: Array = field(repr=False)  # (C,): the same with it
     seed: int = field(repr=False)  # of the points behind `model.probabilities`
     class_names: tuple[str, ...] = field(repr=False)
-    # The number of axes of the images, and their least and most pixels; None if not recorded.
-    extent: tuple[int, int, int] | None = field(repr=False, default=None)
+    # Half of a range's width in yardsticks, (2, C): where the class is not predicted, and where
+    # it is. `mask_margins` are the same for any mask; without them a mask counts as the image.
+    margins: Array = field(repr=False)
+    mask_margins: Array | None = field(repr=False, default=None)
+    extent: tuple[int, int, int] | None = None  # the images' axes, and least and most pixels
     needs_mask: bool = False  # it was learnt inside `masks`
-    bounds_any_mask: bool = field(repr=False, default=False)
     n_missing: int = 0  # pixels with no label or no prediction
 
     @property
@@ -122,12 +120,12 @@ class Calibration:
         if self.needs_mask and mask is None:
             raise ValueError("the calibration was learnt inside masks; give a mask of their kind")
         inside = region(prediction, mask)
-        is_bound = self.bounds_any_mask and mask is not None
-        measured = prediction.present if is_bound else inside
+        measured, margins = inside, self.margins
+        if mask is not None and self.mask_margins is not None:
+            measured, margins = prediction.present, self.mask_margins
         self._check_size(measured)
         area, yardstick = area_and_yardstick(prediction, measured)
-        absent, predicted = self.mask_margins if is_bound else self.margins
-        half = np.where(area > 0, predicted, absent) * yardstick
+        half = np.where(area > 0, margins[1], margins[0]) * yardstick
         ends = prediction.areas(inside)[:, None] + np.outer(half, [-1, 1])
         return ends.round().clip(0, inside.sum())  # true areas are whole, so none is lost
 
@@ -135,9 +133,8 @@ class Calibration:
 def restore(header: dict[str, Any], arrays: dict[str, Array]) -> Calibration:
     """The calibration in a file of `Calibration.save`."""
     if header["version"] == 1:  # one margin for each class, for every image and mask
-        margins = np.tile(arrays["margins"], (2, 1))
-        arrays = arrays | {"margins": margins, "mask_margins": margins}
-        header = header | {"class_names": unnamed(margins.shape[1])}
+        arrays = arrays | {"margins": np.tile(arrays["margins"], (2, 1))}
+        header = header | {"class_names": unnamed(len(arrays["class_cuts"]))}
     details: Any = {key: tuple(one) if type(one) is list else one for key, one in header.items()}
     del details["format"], details["version"]
     return Calibration(**arrays, **details)
@@ -175,8 +172,8 @@ def calibrate(
     level = check_level(level, "level")
     seed = rng if isinstance(rng, int) else int(np.random.default_rng(rng).integers(2**32))
     images = labelled(models, labels, masks, ignore_index, seed, progress)
-    calibration = fit((measure(*image) for image in images), level, seed)
-    return replace(calibration, needs_mask=masks is not None, bounds_any_mask=masks is None)
+    fitted = fit((measure(*image) for image in images), level, seed)
+    return fitted if masks is None else replace(fitted, needs_mask=True, mask_margins=None)
 
 
 class Errors(NamedTuple):
@@ -242,18 +239,9 @@ def fit(images: Iterable[Errors], level: float, seed: int) -> Calibration:
     margins, mask_margins = np.stack(by_group, axis=1)
     passing = (missed <= _allowed_misses(present, level)[:, None]).sum(axis=1)
     cuts = CUTS[(passing - 1).clip(0)]
-    return Calibration(
-        level,
-        len(known),
-        margins,
-        mask_margins,
-        float(cuts[-1]),
-        cuts[:-1],
-        seed,
-        known[-1].class_names,
-        (known[0].ndim, min(sizes), max(sizes)),
-        n_missing=n_missing,
-    )
+    sets = float(cuts[-1]), cuts[:-1], seed, known[-1].class_names
+    ranges = margins, mask_margins, (known[0].ndim, min(sizes), max(sizes))
+    return Calibration(level, len(known), *sets, *ranges, n_missing=n_missing)
 
 
 def _allowed_misses(n: Any, level: float) -> Any:
