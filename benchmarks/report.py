@@ -1,5 +1,7 @@
 """The report of `make reproduce`: each figure beside the published one, with its tolerance."""
 
+import os
+import platform
 from collections import Counter
 from pathlib import Path
 

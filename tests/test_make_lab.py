@@ -1,5 +1,6 @@
-"""JupyterLab as `make lab` starts it: what a student sees of a solution, and of a link to docs/."""
+"""`make lab`: where it installs, and what a student sees of a solution and of a link to docs/."""
 
+import json
 import shlex
 import shutil
 import subprocess
@@ -47,3 +48,17 @@ def test_solutions_stay_folded_after_run_all_and_links_to_the_docs_open(tmp_path
         expect(page.get_by_text("the answer is 42")).to_be_visible()
         page.get_by_role("link", name="the manual").click()
         expect(page.get_by_role("heading", name="For teachers")).to_be_visible()
+
+
+def test_an_intel_mac_is_told_why_before_anything_is_installed(tmp_path):
+    for name in ("Makefile", "pyproject.toml", "constraints.txt"):
+        shutil.copy(lab.ROOT / name, tmp_path)
+    (tmp_path / "python").write_text("echo Darwin x86_64")
+    command = ["make", "--silent", "lab", "PYTHON=sh python"]
+    made = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert made.returncode and "Intel Macs" in made.stderr and not made.stdout
+
+
+def test_node_reads_jupyterlabs_scripts_as_their_authors_meant():
+    """They lie under .venv, where a "type" in our package.json would apply to them too."""
+    assert "type" not in json.loads((lab.ROOT / "package.json").read_text("utf-8"))

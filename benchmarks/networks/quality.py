@@ -66,13 +66,8 @@ def harder_depth_row():
     """Against a baseline that knows that the bottom of a picture is near."""
     scene = datasets.motorcycle()
     error = rmse(mean_output("depth_unet", scene.inputs), scene.labels)
-    return (
-        "depth_unet",
-        "RMSE on the motorcycle ↓",
-        error,
-        "a vertical ramp",
-        rmse(scene.inputs[:, 3], scene.labels),
-    )
+    ramp = rmse(scene.inputs[:, 3], scene.labels)
+    return "depth_unet", "RMSE on the motorcycle ↓", error, "a vertical ramp", ramp
 
 
 if __name__ == "__main__":

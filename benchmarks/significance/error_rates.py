@@ -1,7 +1,7 @@
-"""False alarms and power of every test. Writes docs/error_rates.csv and its two figures.
+"""False alarms and power of every test: error_rates.csv and its two figures, in build/error_rates.
 
-It resumes if interrupted. `--cells` renews the rows of some kinds of map, and with no names
-after it only redraws the figures.
+It resumes if interrupted. `--docs docs` publishes them. `--cells` renews the rows of some kinds of
+map, and with no names after it only redraws the figures.
 """
 
 import argparse
@@ -19,8 +19,12 @@ from matplotlib.colors import LinearSegmentedColormap
 from scipy import stats
 
 import uqlib as uq
+from benchmarks.figures import record
+from benchmarks.parts import ROOT
 from uqlib import rft
 
+PARTS = {"error_rates": {"minutes": 60}}
+OUTPUT = ROOT / "build/error_rates"
 KINDS = ("Gaussian", "non-isotropic", "χ²", "heavy-tailed")
 SIMULATED = [" ".join(cell) for cell in product(("2D", "3D"), ("rough", "smooth"), KINDS)]
 CELLS = [*SIMULATED, "nodule SSN", "Landsat SSN"]
@@ -175,6 +179,19 @@ def rows(cell: str, result: dict):
         yield row | {"power_at_5": f"{100 * counts['found'] / result['power_trials']:.0f}"}
 
 
+def summary(table: pd.DataFrame) -> list[list[str]]:
+    """For each method over the kinds of map: its mean and highest false alarms, and mean power."""
+    return [
+        [
+            f"{test}: {method}",
+            f"{cells['false_alarms_at_5'].mean():.1f}%",
+            f"{cells['false_alarms_at_5'].max():.1f}%",
+            f"{cells['power_at_5'].mean():.0f}%",
+        ]
+        for (test, method), cells in table.groupby(["test", "method"], sort=False)
+    ]
+
+
 def draw(table: pd.DataFrame, column: str, label: str, **style):
     """One column of the table, with methods down and kinds of map across."""
     sizes = [len(methods) for methods in METHODS.values()]
@@ -208,8 +225,8 @@ def main(command_line=None) -> None:
     parser.add_argument("--cells", nargs="*", choices=CELLS, default=None, metavar="KIND")
     parser.add_argument("--trials", type=int, default=2000, help="and a fifth as many for power")
     parser.add_argument("--jobs", type=int, default=-1)
-    parser.add_argument("--output", type=Path, default=Path("build/error_rates"))
-    parser.add_argument("--docs", type=Path, default=Path("docs"))
+    parser.add_argument("--output", type=Path, default=OUTPUT)
+    parser.add_argument("--docs", type=Path, default=OUTPUT)
     arguments = parser.parse_args(command_line)
     cells, trials = CELLS if arguments.cells is None else arguments.cells, arguments.trials
     work, folder = partial(measure, trials=trials, power_trials=trials // 5), arguments.output
@@ -236,6 +253,10 @@ def main(command_line=None) -> None:
     power = draw(table, "power_at_5", "power at α = 5%, in %", cmap="cividis", vmin=0, vmax=100)
     power.savefig(arguments.docs / "power.png", dpi=90)
     plt.close("all")
+    if arguments.cells is None:
+        header = ["Method", "Mean false alarms", "Highest", "Mean power"]
+        tolerance = {"Mean false alarms": 0.7, "Highest": 3, "Mean power": 3}
+        record("error_rates", header, summary(table), part="error_rates", tolerance=tolerance)
 
 
 if __name__ == "__main__":
