@@ -192,11 +192,10 @@ class TField:
         """r for each draw and pixel, (count, pixels), from a batch of a move's `draws`."""
         r, *intercept = contrasts @ self.unit[:, part]
         if move == "flips" and self.design.nuisance.size:
-            squares = self._weighted[1][part]
-            for mean in intercept:  # in place, as this loop is most of a test's time
+            squares = self._weighted[1][part] * (1 + ROUNDING)  # so that some length is left
+            for mean in intercept:  # in place, as this is much of a test's time
                 squares = np.subtract(squares, np.square(mean, out=mean), out=mean)
-                squares.clip(1e-6, out=squares)
-            r /= np.sqrt(squares)
+            r /= np.sqrt(squares, out=squares)
         return r
 
 
