@@ -94,3 +94,14 @@ def test_an_old_setting_opens_on_components_of_other_signs():
     assert np.array_equal(old.predict(flipped), setting.segmentation)
     opened = uq.viz.ExplorerState(flipped, setting=old)
     assert np.array_equal(opened.segmentation, setting.segmentation)
+
+
+def test_a_setting_replaces_only_a_setting(tmp_path):
+    setting, fold = setting_of(random_model((6, 6)), {}), tmp_path / "fold_0.npz"
+    np.savez(fold, probabilities=np.ones(3))
+    with pytest.raises(FileExistsError, match="other data"):
+        setting.save(fold)
+    assert np.load(fold)["probabilities"].sum() == 3
+    setting.save(tmp_path / "mine.npz")
+    replace(setting, temperature=2.0).save(tmp_path / "mine.npz")
+    assert uq.load(tmp_path / "mine.npz").temperature == 2

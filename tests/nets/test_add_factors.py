@@ -141,7 +141,8 @@ def test_mistakes_are_named(inputs):
         ({"layer": "aux"}, "does not make the network's 4 logits"),
         ({"layer": "body"}, "convolution or linear"),
         ({"labels": np.zeros((2, 28, 42))}, "3 inputs but 2 labels"),
-        ({"labels": np.zeros((3, 42, 28))}, "must have shape"),
+        ({"labels": np.zeros((3, 42, 28))}, "of shape"),
+        ({"labels": np.moveaxis(np.eye(4)[inputs.argmax(axis=1)], -1, 1)}, "one-hot"),
     ]:
         with pytest.raises(ValueError, match=message):
             nets.add_factors(plain, inputs, **options)

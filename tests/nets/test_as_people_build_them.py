@@ -233,3 +233,23 @@ def test_training_repeats_and_goes_on_with_other_batches():
     for network in (copy.deepcopy(first), first, first):
         nets.train(network, draw, loss=nn.MSELoss(), steps=1)
     assert seen[0] == seen[1] != seen[2]
+
+
+@pytest.mark.parametrize("fit", [nets.add_factors, nets.fit_novelty])
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_torchscript_is_named_as_the_cause(fit, rng):
+    with pytest.raises(ValueError, match="TorchScript"):
+        fit(torch.jit.script(nn.Sequential(nn.Conv2d(3, 4, 1))), rng.normal(size=(2, 3, 8, 8)))
+
+
+@pytest.mark.parametrize("classes", [1, 2, 3])
+def test_the_loss_refuses_one_hot_and_blurred_labels(classes):
+    torch.manual_seed(0)
+    prediction = nets.SSNHead(2, classes)(torch.randn(2, 2, 6, 6))
+    labels = torch.randint(max(classes, 2), (2, 6, 6))
+    for wrong, cause in (
+        (nn.functional.one_hot(labels).movedim(-1, 1), "one-hot"),
+        (labels / 2, "frac"),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            nets.ssn_loss(prediction, wrong)

@@ -21,7 +21,7 @@ def inputs(rng):
 
 def test_scores_against_mahalanobis_distances(rng):
     sample, new = np.split(rng.normal(size=(230, 9)) @ rng.normal(size=(9, 9)), [200])
-    memory = Memory(torch.tensor(sample), 50, rng, directions=True)
+    memory = Memory(torch.tensor(sample), torch.zeros(200), 50, rng, directions=True)
     sample, unit = (x / np.linalg.norm(x, axis=1, keepdims=True) for x in (sample, new))
     kept = (memory.kept @ memory.whiten.inverse() + memory.centre).numpy()
     assert spatial.distance.cdist(kept, sample).min(axis=1).max() < 1e-9
@@ -29,15 +29,15 @@ def test_scores_against_mahalanobis_distances(rng):
     inverse = np.linalg.inv(covariance + 1e-3 * np.trace(covariance) / 9 * np.eye(9))
     table = spatial.distance.cdist(unit, kept, "mahalanobis", VI=inverse)
     expected = np.log(table.reshape(-1, 5, 10).min(axis=2).mean(axis=1) + 0.1)
-    found = memory.scores(torch.tensor(new), lambda _: None)
+    found = memory.scores(torch.tensor(new))
     assert np.allclose(found * memory.spread + memory.usual, expected)
 
 
 def test_familiar_pixels_score_zero_and_rare_ones_are_remembered(rng):
     sample, new = torch.tensor(rng.normal(size=(2, 5000, 3)))
     sample[:25] += 30  # a random memory of 100 would hold none of these, more often than not
-    memory = Memory(sample, 100, rng, directions=False)
-    scores = memory.scores(new, lambda _: None)
+    memory = Memory(sample, torch.zeros(5000), 100, rng, directions=False)
+    scores = memory.scores(new)
     assert abs(scores.mean()) < 0.15 and 0.8 < scores.std() < 1.2
     assert (memory.kept.norm(dim=1) > 10).sum() >= 5
 

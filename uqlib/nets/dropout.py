@@ -48,7 +48,7 @@ def add_dropout(
     if not places:
         raise ValueError(
             "network has no activation layer to put dropout after; name the layer types, "
-            "as in after=(torch.nn.Conv2d,)"
+            "as in after=(torch.nn.PReLU,)"
         )
     for name, layer in places:
         parent, _, child = name.rpartition(".")

@@ -98,9 +98,8 @@ def frame_of(network: nn.Module, image: Tensor) -> Frame:
     ramp = np.mean(np.meshgrid(*(np.linspace(0, 1, n) for n in image.shape[2:]), indexing="ij"), 0)
     low, span, caught = image.min(), (image.max() - image.min()).item() or 1, []
     for share in (ramp, 1 - ramp):
-        probe = (low + span * torch.from_numpy(share).to(image.dtype).to(low.device)).expand_as(
-            image
-        )
+        share = torch.from_numpy(share).to(image.dtype).to(image.device)
+        probe = low + span * share.expand_as(image)
         run(network, probe, {name: lambda given, _: caught.append(given.cpu().double().numpy())})
     rise, box = (caught[0] - caught[1]).sum(axis=(0, 1)), []
     for axis in range(rise.ndim):

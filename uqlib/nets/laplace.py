@@ -97,6 +97,20 @@ class WeightGaussian:
         return found * signs[:, None, None]
 
 
+def moved_and_doubt(model: FactorModel) -> tuple[float, float]:
+    """Σ tr ΓᵀHΓ and Σ tr H/2 over one image's pixels. Their ratio is the squared spread."""
+    mean, loadings = model.flat()
+    p = special.softmax(mean.astype(float), axis=1)
+    chosen, weights = thinned(doubt(p), PIXELS_PER_IMAGE)
+    moves = _moves(p[chosen], loadings[chosen])
+    return weights @ np.square(moves).sum(axis=(1, 2)), weights @ doubt(p[chosen])
+
+
+def _moves(p: Array, loadings: Array) -> Array:
+    """M, (P, C, R), with MᵀM = ΓᵀHΓ at each pixel."""
+    return np.sqrt(p[..., None]) * (loadings - p[:, None] @ loadings)
+
+
 def label_evidence(model: FactorModel, labels: Array, known: Array) -> Callable[[float], float]:
     """log P(the `known` labels) if the loadings were s times as large, up to a constant.
 
@@ -117,8 +131,8 @@ def label_evidence(model: FactorModel, labels: Array, known: Array) -> Callable[
         return value + _WEAK_PRIOR * z @ z / 2, slope + _WEAK_PRIOR * z
 
     best = optimize.minimize(loss, np.zeros(model.rank), jac=True, method="L-BFGS-B").x
-    p = special.softmax(mean + loadings @ best, axis=1)[..., None]
-    rows = np.sqrt(weights[:, None, None] * p) * (loadings - (p * loadings).sum(1, keepdims=True))
+    rows = _moves(special.softmax(mean + loadings @ best, axis=1), loadings)
+    rows *= np.sqrt(weights[:, None, None])
     curvatures, axes = np.linalg.eigh(np.tensordot(rows, rows, ((0, 1), (0, 1))))
     noise, along = 1 / (curvatures + _WEAK_PRIOR), best @ axes
     return lambda s: -(along**2 / (s**2 + noise) + np.log(s**2 + noise)).sum() / 2

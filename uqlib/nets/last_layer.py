@@ -5,6 +5,7 @@ tell from the real one. `laplace.py` has the maths, and `tail.py` takes the netw
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,13 @@ import torch
 from scipy import special
 from torch import Tensor, nn
 
-from .._checks import Array, Seed, as_finite, check_count, choose
-from .._progress import progress_bar
-from .._torch import as_input
+from .._checks import Array, Seed, check_count, choose
+from .._progress import shown
 from ..factors import FactorModel
 from . import laplace
 from .laplace import PIXELS_PER_IMAGE, Pixels, WeightGaussian
 from .layers import batches, name_of, run, unwrapped
+from .outputs import with_class_0
 from .ssn import FactorPredictor, LowRankLogits
 from .tail import Pass, find_last_layer, logits_of, split_at
 
@@ -27,19 +28,16 @@ _IMAGES_FOR_SCALE = 32
 _USUAL_SPREAD = 1.5  # what labels give for the Landsat U-Net on its training area
 
 
-def _numpy(tensor: Tensor) -> Array:
-    return tensor.cpu().double().numpy()
-
-
-def _with_class_0(logits: Array) -> Array:
-    """A single logit, on axis 1, is that of class 1."""
-    return np.concatenate([0 * logits, logits], axis=1) if logits.shape[1] == 1 else logits
+def _numpy(logits: Tensor) -> Array:
+    """Logits or loadings (P, C, ...), with both classes of a binary network."""
+    return with_class_0(logits).cpu().double().numpy()
 
 
 def _pixels(seen: Pass, count: int) -> Pixels:
-    p = special.softmax(_with_class_0(_numpy(seen.scores)), axis=1)
+    p = special.softmax(_numpy(seen.scores), axis=1)
     chosen, weights = laplace.thinned(laplace.doubt(p), count)
-    return Pixels(np.c_[_numpy(seen.features[chosen]), np.ones(len(chosen))], p[chosen], weights)
+    features = seen.features[chosen].cpu().double().numpy()
+    return Pixels(np.c_[features, np.ones(len(chosen))], p[chosen], weights)
 
 
 class FactorNetwork(FactorPredictor):
@@ -74,27 +72,11 @@ class FactorNetwork(FactorPredictor):
         return LowRankLogits(*map(torch.cat, zip(*map(self._one, images), strict=True)))
 
 
-def _moved_and_doubt(prediction: LowRankLogits) -> tuple[Any, Any]:
-    """Σ tr ΓᵀHΓ and Σ tr H/2 over one image's pixels. Their ratio is the squared spread."""
-    p = special.softmax(_with_class_0(_numpy(prediction.mean[0].flatten(1).T)), axis=1)
-    chosen, weights = laplace.thinned(laplace.doubt(p), PIXELS_PER_IMAGE)
-    loadings = _with_class_0(_numpy(prediction.loadings[0].flatten(2)[..., chosen])).T
-    p = p[chosen, :, None]
-    variances = p * (loadings - (p * loadings).sum(axis=1, keepdims=True)) ** 2
-    return weights @ variances.sum(axis=(1, 2)), weights @ laplace.doubt(p[..., 0])
-
-
-def _evidence(model: FactorModel, labels: Any, ignore_index: int) -> list[Any]:
+def _evidence(model: FactorModel, ignore_index: int) -> list[Callable[[float], float]]:
     """For each rater who labelled some of the image."""
-    labels = as_finite(labels, "labels")
-    if model.shape not in (labels.shape, labels.shape[1:]):
-        raise ValueError(
-            f"each input's labels must have shape {model.shape}, with any raters first, "
-            f"got {labels.shape}"
-        )
-    if not np.isin(labels, [*range(model.n_classes), ignore_index]).all():
+    raters = np.reshape(np.asarray(model.labels), (-1, *model.shape))
+    if not np.isin(raters, [*range(model.n_classes), ignore_index]).all():
         raise ValueError(f"labels must be 0 to {model.n_classes - 1}, or ignore_index")
-    raters = labels.reshape(-1, *model.shape)
     pairs = zip(raters, raters != ignore_index, strict=True)
     return [laplace.label_evidence(model, rater, known) for rater, known in pairs if known.any()]
 
@@ -149,20 +131,16 @@ def add_factors(
     result = FactorNetwork(network, str(name), output, pixels, rank, batch.ndim - 2)
 
     chosen = np.random.default_rng(rng).permutation(len(inputs))[:_IMAGES_FOR_SCALE]
-    sums, evidence = np.zeros(2), []
-    with progress_bar(len(chosen) * (1 if labels is None else 2), "scale", progress) as advance:
-        for index in chosen:
-            sums += _moved_and_doubt(result._one(as_input(inputs[index], "inputs", network)))
-            advance()
-        if not sums[0] > 0:
-            raise ValueError("network is certain of every pixel of inputs, so nothing can vary")
-        result.raw_spread = math.sqrt(sums[0] / sums[1])
-        if labels is None:
-            return result
-        for index in chosen:
-            evidence += _evidence(result.predict(inputs[index]), labels[index], ignore_index)
-            advance()
-    if not evidence:
-        raise ValueError("labels hold nothing but ignore_index")
-    result.spread *= laplace.likeliest_scale(evidence)
+    models = (result.predict(inputs[index]) for index in shown(chosen, "scale", progress))
+    moved, doubt = np.sum([laplace.moved_and_doubt(model) for model in models], axis=0)
+    if not moved > 0:
+        raise ValueError("network is certain of every pixel of inputs, so nothing can vary")
+    result.raw_spread = math.sqrt(moved / doubt)
+    if labels is not None:
+        evidence = []
+        for index in shown(chosen, "labels", progress):
+            evidence += _evidence(result.predict(inputs[index], labels=labels[index]), ignore_index)
+        if not evidence:
+            raise ValueError("labels hold nothing but ignore_index")
+        result.spread *= laplace.likeliest_scale(evidence)
     return result

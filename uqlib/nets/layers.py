@@ -83,8 +83,7 @@ def weighted_layers(network: nn.Module, batch: Tensor) -> list[tuple[str, Tensor
     names = [name for name, layer in network.named_modules() if isinstance(layer, WEIGHTED)]
     if not names:
         raise ValueError(
-            "network has no convolution or linear layer that can be watched; if it was compiled "
-            "with TorchScript or exported, pass the original module"
+            "network has no convolution or linear layer; if exported, pass the original"
         )
     run(network, batch, {name: note(name) for name in names})
     return [(name, calls[0]) for name, calls in seen.items() if len(calls) == 1]
@@ -92,6 +91,8 @@ def weighted_layers(network: nn.Module, batch: Tensor) -> list[tuple[str, Tensor
 
 def batches(network: nn.Module, inputs: Any, label: str, progress: bool) -> Iterator[Tensor]:
     """Small batches from images (N, channels, *S), or from a list of images of any sizes."""
+    if isinstance(network, torch.jit.ScriptModule):
+        raise ValueError("the layers of TorchScript cannot be watched; pass the original module")
     if not isinstance(inputs, list | tuple):
         inputs = as_array(inputs, "inputs")
     if not len(inputs):

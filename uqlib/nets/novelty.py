@@ -1,8 +1,9 @@
 """Novelty maps: how far each pixel's features lie from those of the training images."""
 
-import hashlib
 import math
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import dropwhile
 from typing import Any, NamedTuple
 
@@ -12,7 +13,6 @@ from scipy import ndimage
 from torch import Tensor, nn
 
 from .._checks import Array, Seed, check_count
-from .._progress import progress_bar
 from .grids import Frame, as_grid, frame_of
 from .layers import Watcher, batches, name_of, run, unwrapped, weighted_layers
 from .memory import GROUPS, Memory
@@ -33,21 +33,19 @@ class Source(NamedTuple):
 IMAGE = Source("", "input")
 
 
+@dataclass(repr=False, eq=False)
 class Novelty:
     """The result of `fit_novelty`: call it on inputs. `sources` says where it reads features."""
 
-    def __init__(
-        self,
-        network: nn.Module,
-        memories: dict[Source, Memory],
-        owners: dict[Source, Array],
-        channels: int,
-        window: int,
-        surround: float,
-    ) -> None:
-        self.network, self.sources, self._memories = network, tuple(memories), memories
-        self._owners = owners  # the `_digest` of the image that gave each row of a memory's sample
-        self.channels, self.window, self.surround = channels, window, surround
+    network: nn.Module
+    memories: dict[Source, Memory]
+    channels: int
+    window: int
+    surround: float
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        return tuple(self.memories)
 
     def __repr__(self) -> str:
         names = (f"{side} of {layer or 'the network'}" for layer, side in self.sources)
@@ -63,14 +61,9 @@ class Novelty:
 
     def _maps(self, inputs: Any, progress: bool) -> Iterator[Array]:
         def score(source: Source, grid: Tensor) -> Tensor:
-            memory, cells = self._memories[source], grid.shape[2:]
-            own = [np.flatnonzero(self._owners[source] == digest) for digest in digests]
-            with progress_bar(len(grid) * math.prod(cells), "pixels", progress) as advance:
-                rows = zip(grid.flatten(2).mT, own, strict=True)
-                scores = torch.stack([memory.scores(one, advance, skip) for one, skip in rows])
-            if not scores.isfinite().all():
-                raise ValueError("the memory holds too little but this image; fit on other images")
-            return scores.view(len(grid), 1, *cells)
+            rows = zip(grid.flatten(2).mT, owners, strict=True)
+            scores = torch.stack([self.memories[source].scores(*row, progress) for row in rows])
+            return scores.view(len(grid), 1, *grid.shape[2:])
 
         frames: dict[tuple[int, ...], Frame] = {}
         for batch in batches(self.network, inputs, "novelty", progress):
@@ -79,8 +72,7 @@ class Novelty:
                     f"inputs give {batch.shape[1]} channels where training gave {self.channels}; "
                     "they must be (B, channels, *S)"
                 )
-            frame = _frame(self.network, batch, frames)
-            digests = [_digest(image) for image in batch]
+            frame, owners = _frame(self.network, batch, frames), _checksums(batch)
             grids = _visit(self.network, batch, frame, self.sources, score)
             placed = [
                 grid if source == IMAGE else frame.onto(grid, batch.shape[2:])
@@ -94,8 +86,8 @@ class Novelty:
             yield near - self.surround * around
 
 
-def _digest(image: Tensor) -> str:
-    return hashlib.sha256(image.float().cpu().numpy().tobytes()).hexdigest()[:16]
+def _checksums(batch: Tensor) -> list[int]:
+    return [zlib.crc32(image.float().cpu().numpy().tobytes()) for image in batch]
 
 
 def _frame(network: nn.Module, batch: Tensor, known: dict[tuple[int, ...], Frame]) -> Frame:
@@ -105,14 +97,10 @@ def _frame(network: nn.Module, batch: Tensor, known: dict[tuple[int, ...], Frame
 
 
 def _visit(
-    network: nn.Module,
-    batch: Tensor,
-    frame: Frame,
-    sources: Iterable[Source],
-    use: Callable[..., Tensor],
-) -> list[Tensor]:
+    network: nn.Module, batch: Tensor, frame: Frame, sources: Iterable[Source], use: Callable
+) -> list[Any]:
     """`use(source, grid)` for each source, while the network runs, so that no features pile up."""
-    found: dict[Source, list[Tensor]] = {source: [] for source in sources}
+    found: dict[Source, list[Any]] = {source: [] for source in sources}
 
     def watcher(source: Source) -> Watcher:
         def watch(given: Any, output: Any) -> None:
@@ -208,26 +196,23 @@ def fit_novelty(
     generator = np.random.default_rng(rng)
     wanted = _SAMPLED_PER_KEPT * check_count(memory, "memory", GROUPS)
 
-    def sample(_: Source, grid: Tensor) -> Tensor:
+    def sample(_: Source, grid: Tensor) -> tuple[Tensor, Tensor]:
         cells = math.prod(grid.shape[2:])
         count = min(cells, math.ceil(wanted / len(inputs)))
         rows = [one.flatten(1).T[generator.choice(cells, count, replace=False)] for one in grid]
-        return torch.cat(rows).cpu().to(torch.promote_types(grid.dtype, torch.float32))
+        dtype = torch.promote_types(grid.dtype, torch.float32)
+        return torch.cat(rows).cpu().to(dtype), torch.tensor(owners).repeat_interleave(count)
 
     sources = [] if layer is None else _named_sources(network, layer)
-    network, samples, digests, memories, owners = unwrapped(network), [], [], {}, {}
+    network, samples, memories = unwrapped(network), [], {}
     frames: dict[tuple[int, ...], Frame] = {}
     for batch in batches(network, inputs, "remembering", progress):
-        frame = _frame(network, batch, frames)
+        frame, owners = _frame(network, batch, frames), _checksums(batch)
         sources = sources or _default_sources(network, batch[:1], frame)
         samples.append(_visit(network, batch, frame, sources, sample))
-        digests.append([_digest(image) for image in batch])
     for source, parts in zip(sources, zip(*samples, strict=True), strict=True):
-        memories[source] = Memory(torch.cat(parts), memory, generator, directions=source != IMAGE)
-        pairs = zip(digests, parts, strict=True)
-        owners[source] = np.concatenate([np.repeat(own, len(x) // len(own)) for own, x in pairs])
+        rows, of_rows = map(torch.cat, zip(*parts, strict=True))
+        memories[source] = Memory(rows, of_rows, memory, generator, directions=source != IMAGE)
     if window is None:
         window = 2 * int(_WINDOW_PER_ROOT * math.sqrt(min(batch.shape[2:])) / 2) + 1
-    return Novelty(
-        network, memories, owners, batch.shape[1], check_count(window, "window"), surround
-    )
+    return Novelty(network, memories, batch.shape[1], check_count(window, "window"), surround)

@@ -40,6 +40,12 @@ def prediction_of(returned: Any, batch: Tensor) -> Tensor:
     return resize(result, batch.shape[2:]) if is_coarse else result
 
 
+def with_class_0(logits: Tensor, axis: int = 1) -> Tensor:
+    """A single logit is that of class 1, and class 0 has the logit 0."""
+    is_single = logits.shape[axis] == 1
+    return torch.cat([torch.zeros_like(logits), logits], axis) if is_single else logits
+
+
 def as_logits(result: Tensor, batch: Tensor, network: nn.Module, output: str | None) -> Tensor:
     """Logits (B, C, *S) or (B, C) from a prediction, which is held to what `output` calls it."""
     if result.ndim not in (2, batch.ndim):

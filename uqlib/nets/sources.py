@@ -14,7 +14,7 @@ from .._progress import progress_bar
 from .._torch import as_input, float64, in_mode, seeded
 from .dropout import FunctionalDropoutOn, is_dropout
 from .layers import check_batch_axis, unwrapped
-from .outputs import as_logits, prediction_of
+from .outputs import as_logits, prediction_of, with_class_0
 from .ssn import LowRankLogits
 
 
@@ -130,10 +130,7 @@ def uncertainty_maps(
         for count, (draw, batch, member) in enumerate(draws, start=1):
             draw = float64(draw)
             if classifies:
-                draw = as_logits(draw, batch, member, output)
-                draw = (
-                    torch.cat([torch.zeros_like(draw), draw], 1) if draw.shape[1] == 1 else draw
-                ).softmax(1)
+                draw = with_class_0(as_logits(draw, batch, member, output)).softmax(1)
                 within = within + torch.special.entr(draw).sum(dim=1)
             elif output == "gaussian":
                 if draw.shape[1] % 2:

@@ -12,7 +12,7 @@ from .._checks import as_mask, check_count
 from .._torch import CONVOLUTIONS, as_input, in_mode
 from ..factors import FactorModel
 from .grids import as_grid, resize
-from .outputs import features_of
+from .outputs import features_of, with_class_0
 
 
 class LowRankLogits(NamedTuple):
@@ -33,32 +33,6 @@ class LowRankLogits(NamedTuple):
         shared = (z @ self.loadings.flatten(2)).unflatten(2, self.mean.shape[1:])
         noise = shared + self.diag.sqrt()[:, None] * torch.randn_like(shared)
         return self.mean[:, None] + torch.cat([noise, -noise], dim=1)
-
-    def resized(self, shape: tuple[int, ...]) -> "LowRankLogits":
-        """μ, Γ and Ψ interpolated linearly to an image of `shape`."""
-        loadings = resize(self.loadings.flatten(1, 2), shape).unflatten(1, self.loadings.shape[1:3])
-        return LowRankLogits(resize(self.mean, shape), loadings, resize(self.diag, shape))
-
-    def factor_model(
-        self,
-        index: int = 0,
-        *,
-        class_names: Sequence[str] | None = None,
-        colors: Sequence[Any] | None = None,
-        image: Any = None,
-        labels: Any = None,
-    ) -> FactorModel:
-        """One image's prediction. The keywords are those of `FactorModel`."""
-        mean, loadings, diag = (part[index] for part in self)
-        arrays = mean, loadings.movedim(0, -1), diag if diag.any() else None
-        return FactorModel(
-            *arrays,
-            class_axis=0,
-            class_names=class_names,
-            colors=colors,
-            image=image,
-            labels=labels,
-        )
 
 
 class FactorPredictor(nn.Module):
@@ -83,9 +57,15 @@ class FactorPredictor(nn.Module):
                 f"image must be one image of shape (channels, *S), got {tuple(pixels.shape)}"
             )
         with torch.no_grad(), in_mode(self, training=False):
-            found = self(pixels[None])
-        return found.factor_model(
-            class_names=class_names, colors=colors, image=image, labels=labels
+            mean, loadings, diag = (part[0] for part in self(pixels[None]))
+        arrays = mean, loadings.movedim(0, -1), diag if diag.any() else None
+        return FactorModel(
+            *arrays,
+            class_axis=0,
+            class_names=class_names,
+            colors=colors,
+            image=image,
+            labels=labels,
         )
 
 
@@ -114,10 +94,11 @@ class SSNHead(nn.Module):
 
     def forward(self, features: Tensor, size: tuple[int, ...] | None = None) -> LowRankLogits:
         # Both kinds of noise start small, so that the mean is learnt first.
-        loadings = 0.3 * self.loadings(features).unflatten(1, (self.rank, self.classes))
+        loadings = 0.3 * self.loadings(features)
         diag = functional.softplus(self.diag(features) - 3) + 1e-5
-        logits = LowRankLogits(self.mean(features), loadings, diag)
-        return logits if size is None else logits.resized(size)
+        size = size or features.shape[2:]
+        mean, loadings, diag = (resize(x, size) for x in (self.mean(features), loadings, diag))
+        return LowRankLogits(mean, loadings.unflatten(1, (self.rank, self.classes)), diag)
 
 
 class SSN(FactorPredictor):
@@ -174,24 +155,17 @@ def ssn_loss(
     dtype = torch.promote_types(prediction.mean.dtype, torch.float32)
     prediction = LowRankLogits(*(part.to(dtype) for part in prediction))
     batch, classes, *shape = prediction.mean.shape
-    raters = labels[:, None] if labels.ndim == len(shape) + 1 else labels
-    if (len(raters), *raters.shape[2:]) != (batch, *shape):
-        raise ValueError(
-            f"labels must have shape {(batch, *shape)}, or an axis of raters after the first, "
-            f"got {tuple(labels.shape)}. A coarse output needs SSNHead(..., enlarge=True)"
-        )
-    raters = raters.long()
+    classes = max(classes, 2)
+    raters = _raters(labels, (batch, *shape), classes)
     counted = raters != ignore_index
     if mask is not None:
         inside = torch.from_numpy(as_mask(mask)).to(counted.device)
         counted = counted & inside.expand(batch, *shape)[:, None]
     raters = raters * counted
-    if raters.min() < 0 or raters.max() >= max(classes, 2):
-        raise ValueError(f"labels must be 0 to {max(classes, 2) - 1}, or ignore_index")
+    if raters.min() < 0 or raters.max() >= classes:
+        raise ValueError(f"labels must be 0 to {classes - 1}, or ignore_index")
 
-    logits = prediction.sample(math.ceil(check_count(samples, "samples") / 2))
-    if classes == 1:
-        logits = torch.cat([torch.zeros_like(logits), logits], dim=2)
+    logits = with_class_0(prediction.sample(math.ceil(check_count(samples, "samples") / 2)), 2)
     log_probabilities = logits.flatten(3).log_softmax(dim=2).flatten(2)  # (B, M, C·pixels)
     chosen = logits.new_zeros(*raters.shape[:2], *logits.shape[2:])
     chosen.scatter_(2, raters[:, :, None], counted[:, :, None].to(chosen.dtype))
@@ -203,3 +177,18 @@ def ssn_loss(
         log_likelihood = log_likelihood + marginal * (chosen.flatten(2) * by_pixel[:, None]).sum(2)
     size = prediction.loadings.square().sum() / (batch * math.prod(shape))
     return -log_likelihood.sum() / counted.sum().clamp(min=1) + penalty * size
+
+
+def _raters(labels: Tensor, shape: tuple[int, ...], classes: int) -> Tensor:
+    """Labels for a batch of `shape` (B, *S), as integers (B, K, *S)."""
+    raters = labels[:, None] if labels.ndim == len(shape) else labels
+    if (len(raters), *raters.shape[2:]) != shape:
+        raise ValueError(
+            f"labels must have shape {shape}, or an axis of raters after the first, "
+            f"got {tuple(labels.shape)}. A coarse output needs SSNHead(..., enlarge=True)"
+        )
+    if (raters != raters.long()).any():
+        raise ValueError("labels hold fractions; resize masks by the nearest pixel")
+    if raters.shape[1] == classes and (raters.long().abs().sum(dim=1) == 1).all():
+        raise ValueError("labels are one-hot, and would pass for raters; give labels.argmax(1)")
+    return raters.long()

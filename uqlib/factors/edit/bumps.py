@@ -103,9 +103,8 @@ def place_bumps(
         limit = math.sqrt(to_others.min(initial=deepest**2))
         for reach in sorted({min(FIRST_SEARCH, limit), limit}):
             pixels, squares = _around(pixel, reach, spacing, model.shape)
-            across_border = (logits_at(pixels).argmax(axis=1) == label) != (
-                logits.argmax() == label
-            )
+            has_label = logits_at(pixels).argmax(axis=1) == label
+            across_border = has_label != (logits.argmax() == label)
             if across_border.any():
                 break
         depth = math.sqrt(squares[across_border].min(initial=limit**2))

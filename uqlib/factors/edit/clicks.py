@@ -31,14 +31,13 @@ def most_likely_factors(model: "FactorModel", wanted: Mapping[Any, int | str]) -
     means, loadings = (array.astype(float) for array in model.rows(flat)[:2])
     if means.argmax(axis=1).tolist() == list(clicks.values()):
         return np.zeros(model.rank)
-    constraints = dict(
-        zip(clicks, map(_constraints, means, loadings, clicks.values()), strict=True)
-    )
+    rows = map(_constraints, means, loadings, clicks.values())
+    constraints = dict(zip(clicks, rows, strict=True))
     if (z := _shortest(list(constraints.values()))) is not None:
         return z
 
     for pixel in clicks:  # drop each click that the conflict survives without
-        others = {other: rows for other, rows in constraints.items() if other != pixel}
+        others = {other: kept for other, kept in constraints.items() if other != pixel}
         if _shortest(list(others.values())) is None:
             constraints = others
     culprits = {pixel: clicks[pixel] for pixel in constraints}

@@ -43,7 +43,7 @@ class Edit:
             return LocalEdits(self.regions)
         discs = [bump.disc() for bump in shown(self.bumps, "bumps", True)]
         pixels = np.sort(np.concatenate([disc for disc, _ in discs]), kind="stable")
-        pixels = pixels[np.r_[True, pixels[1:] > pixels[:-1]]]
+        pixels = pixels[np.r_[True, pixels[1:] > pixels[:-1]]]  # np.unique ignores the sorted runs
         classes = np.flatnonzero(self.weights.any(axis=(0, 1)))
         largest = max(bump.height for bump in self.bumps) * np.abs(self.weights).max()
         dtype = np.float32 if largest < 1e30 else float

@@ -3,13 +3,14 @@
 import itertools
 import math
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..._checks import Array
 from ..._chunks import chunks
-from ...io import Archive, PathLike
+from ...io import Archive, PathLike, format_of
 from .regions import LocalEdits, Region, Residual
 
 if TYPE_CHECKING:
@@ -38,19 +39,15 @@ class Fingerprint:
         """At pixels from all over, and at close contests, so that even a small lesion counts."""
         rivals, count = model.rivals, math.prod(model.shape)
         close = np.flatnonzero(rivals.gaps < FARTHEST)
-        close = rivals.pixels[
-            rivals.starts.searchsorted(close[:: len(close) // MARKS + 1], "right") - 1
-        ]
-        pixels = np.r_[0 : count : count // MARKS + 1, close, count - 1]
+        places = rivals.starts.searchsorted(close[:: len(close) // MARKS + 1], "right") - 1
+        pixels = np.r_[0 : count : count // MARKS + 1, rivals.pixels[places], count - 1]
         return cls(pixels, _gaps(model, pixels))
 
     def matches(self, model: "FactorModel") -> bool:
-        same_size = (self.pixels[-1] + 1, self.gaps.shape[2]) == (
-            math.prod(model.shape),
-            model.n_classes,
-        )
+        if (self.pixels[-1] + 1, self.gaps.shape[2]) != (math.prod(model.shape), model.n_classes):
+            return False
         tolerance = RERUN * self.gaps.max() / FARTHEST
-        return bool(same_size and np.abs(_gaps(model, self.pixels) - self.gaps).max() <= tolerance)
+        return bool(np.abs(_gaps(model, self.pixels) - self.gaps).max() <= tolerance)
 
 
 def _gaps(model: "FactorModel", pixels: Array) -> Array:
@@ -126,7 +123,10 @@ class Setting:
         return replace(self, rotation=matrix @ self.rotation, local=local)
 
     def save(self, path: PathLike) -> None:
-        """Write a versioned .npz file, atomically; `uq.load` reads it."""
+        """Write a versioned .npz file for `uq.load`, atomically. It replaces only a setting."""
+        file = Path(path).expanduser()
+        if file.is_file() and file.stat().st_size and format_of(file) != FORMAT.name:
+            raise FileExistsError(f"{path} holds other data than a setting; choose another name")
         fields = ("z", "rotation", "segmentation", "pull")
         arrays = {name: getattr(self, name) for name in fields}
         regions, residual = self.local.regions, self.local.residual
@@ -153,15 +153,9 @@ def restore(header: dict[str, Any], arrays: dict[str, Array]) -> Setting:
 
     Version 2 has a residual for every class, and a fingerprint of dense logits, which is not used.
     """
-    regions = tuple(
-        Region(
-            tuple(slice(*side) for side in box),
-            arrays["region_rotations"][n],
-            arrays["region_z"][n],
-        )
-        for n, box in enumerate(header.get("boxes", ()))
-    )
-    residual, fingerprint = None, None
+    boxes = [tuple(slice(*side) for side in box) for box in header.get("boxes", ())]
+    regions = map(Region, boxes, arrays.get("region_rotations", ()), arrays.get("region_z", ()))
+    residual = fingerprint = None
     if "residual" in arrays:
         classes = arrays.get("residual_classes", np.arange(len(header["class_names"])))
         residual = Residual(arrays["residual_pixels"], classes, arrays["residual"])
@@ -173,7 +167,7 @@ def restore(header: dict[str, Any], arrays: dict[str, Array]) -> Setting:
         arrays["segmentation"],
         tuple(header["class_names"]),
         {tuple(pixel): label for pixel, label in header["clicks"]},
-        LocalEdits(regions, residual),
+        LocalEdits(tuple(regions), residual),
         arrays.get("pull"),
         header.get("rotation_name"),
         header.get("temperature", 1.0),
