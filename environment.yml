@@ -13,7 +13,7 @@ dependencies:
   - matplotlib-base>=3.8.4
   - nbval>=0.11
   - nibabel>=5.3
-  - numba>=0.61
+  - numba>=0.61,<0.69
   - numpy>=2.1
   - pandas>=2.2.2
   - pillow>=10.3

@@ -161,7 +161,7 @@ def test_the_three_lists_of_dependencies_agree():
     conda = (ROOT / "environment.yml").read_text("utf-8")
     conda = conda.replace("pytorch-cpu", "torch").replace("matplotlib-base", "matplotlib").split()
     assert not set(project["dependencies"]) - set(conda)
-    pins = re.findall(r"(.+)==(.+)", (ROOT / "constraints.txt").read_text("utf-8"))
+    pins = re.findall(r"(?m)^([\w.-]+)==([\w.]+)", (ROOT / "constraints.txt").read_text("utf-8"))
     pinned = {canonicalize_name(name): version for name, version in pins}
     for line in chain(project["dependencies"], *project["optional-dependencies"].values()):
         needed = Requirement(line)

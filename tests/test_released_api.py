@@ -12,7 +12,21 @@ RELEASE = json.loads((Path(__file__).parent / "files/api-0.1.0.json").read_text(
 
 
 # Each deliberate break, and words from its step in the changelog
-UPGRADES = {"uqlib.fit_warp changed the default of rng": "`rng=None`"}
+SEEDED = ["fit_warp", "uncertainty_maps", "nets.add_factors", "nets.fit_novelty"]
+LENGTHS = ["estimate_fwhm", "intrinsic_volumes", "lkc_from_fwhm", "local_fwhm", "local_metric"]
+UPGRADES = {
+    **{f"uqlib.{name} changed the default of rng": "`rng=None`" for name in SEEDED},
+    **{f"uqlib.rft.{name} changed the default of spacing": "`uq.rft`" for name in LENGTHS},
+    "uqlib.FactorModel.edit changed the default of spacing": "`FactorModel.edit`",
+    "uqlib.calibration.Calibration.label_sets changed the default of per_class": "per_class=False",
+    "uqlib.nets.add_factors changed the default of output": '`output="logits"`',
+    "uqlib.uncertainty_maps changed the default of output": '`output="logits"`',
+    **{
+        f"uqlib.nets.{network}.predict {change}": "`.predict(x)`"
+        for network in ("SSN", "add_factors()")
+        for change in ("moved image", "needs pixels")
+    },
+}
 
 
 def test_every_documented_name_and_call_still_works_or_has_an_upgrade_step():

@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 
 import uqlib as uq
 from notebooks import recorder
-from tests import lab
+from tests import firefox, lab
 from tests.conftest import unavailable
 
 SITE = lab.ROOT / "build" / "site"
@@ -208,6 +208,22 @@ def move_a_slider(iframe):
         lab.settle(frame)
         seen.add(frame.evaluate(labels))
     assert len(seen) == 2
+
+
+def test_a_lesson_works_in_firefox(pages, tmp_path):
+    if not firefox.FIREFOX:
+        unavailable("no Firefox on PATH or in UQLIB_FIREFOX")
+    with firefox.running(tmp_path) as page:
+        page.goto((SITE / "notebooks" / f"{LESSONS[4].stem}.html").as_uri())
+        frame, seen = page.frames[0], set()
+        lab.settle(frame)
+        for key in ("Home", "End"):
+            frame.press(".uq-sliders input", key)
+            lab.settle(frame)
+            seen.add(frame.evaluate("view.overview.labels.join('')"))
+        assert len(seen) == 2
+        assert page.evaluate("document.querySelector('math[display=block]').clientHeight") > 10
+        assert not page.errors
 
 
 def test_the_front_page_has_an_explorer_and_a_search(page):

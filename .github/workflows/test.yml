@@ -7,7 +7,7 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 45
     env:
-      UQLIB_REFERENCE: "" # the reference files are not public, so their tests skip here
+      UQLIB_REFERENCE: "" # no cache of the public data sets here, so their tests skip
       UQLIB_CHROMIUM: google-chrome
     steps:
       - uses: actions/checkout@v4
