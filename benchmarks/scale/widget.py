@@ -25,6 +25,18 @@ def peak():
     status = dict(line.split(':', 1) for line in open('/proc/self/status'))
     return 1024 * int(status['VmHWM'].split()[0]) / model.nbytes
 """
+# Notes when a click's first frame is sent, and waits there while the page's share is read.
+PAUSE = """
+import os
+sent, send = [], explorer.send
+def paused(content, buffers):
+    send(content, buffers)
+    if 'z' in content:
+        sent.append(time.process_time())
+        while os.path.exists('pause'):
+            time.sleep(0.05)
+explorer.send = paused
+"""
 # The explorer draws inside an animation frame. An urgent task posted from there runs once the
 # browser has laid out and painted that frame.
 WATCH = """() => {
@@ -116,21 +128,26 @@ def small(lab):
     record_delays("explorer", rows)
 
 
-def click_seconds(lab, pixel) -> tuple[float, float]:
-    """The CPU time of the kernel and of the page, from a click until the picture is sharp again."""
-    page = lab.page
-    page.evaluate(
-        "pixel => { view.brush = (view.overview.about(pixel).label + 1) % 19 }", [0, *pixel]
-    )
-    x, y = page.evaluate("pixel => view.camera.place(pixel)", [0, *pixel])
+def click_seconds(lab, pixel) -> list[float]:
+    """The CPU time of kernel and page together, until a click is painted and until all is done."""
+    page, where = lab.page, [0, *pixel]
+    page.evaluate("pixel => { view.brush = (view.overview.about(pixel).label + 1) % 19 }", where)
+    x, y = page.evaluate("pixel => view.camera.place(pixel)", where)
     stage = page.locator(".uq-stage").bounding_box()
     page.mouse.move(stage["x"] + x, stage["y"] + y)
-    jupyter.settle(page)
+    lab.evaluate("None", after="explorer.state.reset(); sent.clear()")
+    page.wait_for_function("!view.edits.clicks.length && settled()")
     kernel, browser = lab.evaluate("time.process_time()"), page_seconds(page)
+    (lab.folder / "pause").touch()
     page.mouse.down()
     page.mouse.up()
+    page.wait_for_function("!view.link.asking('sketch') && !view.frame", polling=50)
+    assert page.evaluate("view.patchAt(view.cursor).about(view.cursor).label === view.brush")
+    painted = page_seconds(page) - browser
+    (lab.folder / "pause").unlink()
     page.wait_for_function("settled()", polling=100)  # polling at each frame would count too
-    return lab.evaluate("time.process_time()") - kernel, page_seconds(page) - browser
+    sketched, finished = lab.evaluate("(sent[0], time.process_time())")
+    return [sketched - kernel + painted, finished - kernel + page_seconds(page) - browser]
 
 
 def street(lab):
@@ -149,12 +166,10 @@ def street(lab):
         ("`explore` to first picture, rotation included", f"{first:.1f} s"),
         ("Its ranges follow after", f"{time.time() - start - first:.1f} s"),
     ]
-    kernel, browser = zip(*(click_seconds(lab, pixel) for pixel in CLICKS), strict=True)
-    assert lab.evaluate("len(explorer.state.clicks)") == len(CLICKS)
-    for name, times in ("in the kernel", kernel), ("in the page", browser):
-        rows.append(
-            (f"A click to the painted frame, {name}", f"{statistics.median(times):.2f} CPU s")
-        )
+    lab.evaluate("None", after=PAUSE)
+    times = zip(*(click_seconds(lab, pixel) for pixel in CLICKS), strict=True)
+    for name, some in zip(("to the painted frame", "until the areas follow"), times, strict=True):
+        rows.append((f"A click, {name}", f"{statistics.median(some):.2f} CPU s"))
     rows.append(("Peak memory of the kernel", f"{lab.evaluate('peak()'):.1f} times the model"))
 
     lab.evaluate("None", after="explorer.state.reset()")

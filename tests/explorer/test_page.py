@@ -81,7 +81,7 @@ def test_hovering_a_slider_lights_up_what_it_moves(offline):
     model = uq.FactorModel(np.full((12, 12, 1), -0.5), loadings, **details)
     page = offline(uq.explore(model, rotation="as given"))
     assert page.locator("tbody th").all_inner_texts() == TEXT
-    page.locator(".uq-name").nth(1).hover()
+    page.locator(".uq-row:has([aria-label^='z[1]']) .uq-name").hover()
     page.wait_for_function("view.lit?.factor === 1 && settled()")
     picture = canvas(page)
     reds = [picture[tuple(on_stage(page, (row, 6)).astype(int)[::-1])][0] for row in (2, 6, 10)]

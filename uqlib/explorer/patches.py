@@ -19,6 +19,7 @@ from .state import ExplorerState
 REACH = 4  # of a slider, either way
 SMALL = 5_000_000  # loadings; a patch of no more is exact to the sliders' farthest corner
 LEVELS = 2**15 - 1  # each pixel's largest |Δμ| or |ΔΓ| is sent as this whole number
+COARSE, MANY = 2**9 - 1, 20_000_000  # or as this, in a page of more than so many values
 PROBE = 2048  # pixels from which the number of rivals is estimated
 Box = Sequence[tuple[int, int]]  # (start, stop) on three axes
 
@@ -96,7 +97,7 @@ class Patches:
         present = ~np.isin(pixels, self.state.missing, kind="table")
         leaders = np.full(len(pixels), model.n_classes)  # no label
         points = np.flatnonzero(present & ~anew)
-        kept = model.rivals.take(pixels[points]).near(radius)
+        kept = _close(model).take(pixels[points])
         leaders[points] = kept.winners
         parts = [(points[kept.owners], kept.classes, np.column_stack([-kept.gaps, kept.slopes]))]
         others = np.flatnonzero(present & anew)
@@ -166,7 +167,7 @@ class Patches:
         labels = model.labels.reshape(-1, math.prod(model.shape))[:, pixels]
         return np.where((labels >= 0) & (labels < model.n_classes), labels, model.n_classes)
 
-    def cut(self, plan: Plan, *, thin: bool = True, levels: int = LEVELS) -> dict[str, Any]:
+    def cut(self, plan: Plan, *, thin: bool = True) -> dict[str, Any]:
         """A `PatchData`: one real pixel for each block with sides of the step."""
         picks, result = self.picks(plan.box, plan.step, thin and not self.blind), self.state.result
         pixels, arrays = picks.ravel(), {}
@@ -180,7 +181,7 @@ class Patches:
                 clusters = self._blocks(result.cluster_labels, plan.box, plan.step)
                 arrays["clusters"] = clusters.max(axis=-1)
             arrays = {name: array.astype("<u2") for name, array in arrays.items()}
-            arrays["lines"] = _whole_numbers(values, counts[counts > 0], levels)
+            arrays["lines"] = _whole_numbers(values, counts[counts > 0])
         if (image := self.image(pixels)) is not None:
             is_grey = (image[:, 0] == image[:, 1]).all() and (image[:, 0] == image[:, 2]).all()
             arrays["image"] = image[:, 0] if is_grey else image.T
@@ -189,9 +190,15 @@ class Patches:
         return plan._asdict() | {"box": box, "shape": list(picks.shape), "arrays": buffers}
 
 
-def _whole_numbers(values: Array, counts: Array, levels: int) -> Array:
+def _close(model):  # TEMP
+    if "close_rivals" not in vars(model):
+        vars(model)["close_rivals"] = model.varying_rivals.near(KEPT_RADIUS)
+    return model.close_rivals
+
+
+def _whole_numbers(values: Array, counts: Array) -> Array:
     """(1 + R, rows) in 16 bits. A factor common to a pixel's lines changes no argmax."""
-    columns = np.ascontiguousarray(values.T)
+    columns, levels = np.ascontiguousarray(values.T), LEVELS if values.size <= MANY else COARSE
     largest = np.maximum.reduceat(np.abs(columns).max(axis=0), counts.cumsum() - counts)
     return np.rint(columns * np.repeat(levels / largest, counts)).astype("<i2")
 

@@ -13,8 +13,10 @@ from .. import io
 from .._checks import Array, Seed, as_finite, choose
 from ..factors import (
     ROTATIONS,
+    Edit,
     FactorModel,
     Fingerprint,
+    LocalEdits,
     Region,
     Setting,
     check_model,
@@ -87,9 +89,11 @@ class ExplorerState:
 
     def _keep(self, name: str, key: Any, make: Callable[[], Any]) -> Any:
         """What `make` gave, for as long as `key` is the same object."""
-        if name not in self._kept or self._kept[name][0] is not key:
-            self._kept = self._kept | {name: (key, make())}
-        return self._kept[name][1]
+        old_key, value = self._kept.get(name, (None, None))
+        if old_key is not key:
+            value = make()  # which may keep something too
+            self._kept = self._kept | {name: (key, value)}
+        return value
 
     def free(self) -> None:
         """Drop the large arrays that can be computed again."""
@@ -244,25 +248,41 @@ class ExplorerState:
         self._step(now._replace(local=replace(now.local, regions=(*self.regions, region))))
         return len(self.regions) - 1
 
+    def _edit(self, pixel: Pixel, label: int | str) -> Edit:
+        now = self._now
+        start = now.z - now.pull  # or the earlier clicks would count twice
+        clicks, spacing = self._with_click(pixel, label), self.grid.units().spacing
+        return self.model.edit(clicks, start, spacing=spacing, regions=self.regions)
+
+    def _with_click(self, pixel: Pixel, label: int | str) -> dict[Pixel, int]:
+        return self.clicks | read_clicks(self.given, {tuple(np.atleast_1d(pixel)): label})
+
     def edit(self, pixel: Pixel, label: int | str) -> None:
         """Add a click, and honour all clicks by `model.edit`, from where the sliders were put."""
-        now, clicks = (
-            self._now,
-            self.clicks | read_clicks(self.given, {tuple(np.atleast_1d(pixel)): label}),
-        )
-        if clicks == now.clicks and not self.broken_clicks:
-            return
-        start = now.z - now.pull  # or the earlier clicks would count twice
-        spacing = self.grid.units().spacing
-        edit = self.model.edit(clicks, start, spacing=spacing, regions=self.regions)
-        self._step(now._replace(z=edit.z, pull=edit.z - start, clicks=clicks, local=edit.local))
+        if self._with_click(pixel, label) != self.clicks or self.broken_clicks:
+            now, edit = self._now, self._edit(pixel, label)
+            pull = edit.z - (now.z - now.pull)
+            self._step(now._replace(z=edit.z, pull=pull, clicks=edit.clicks, local=edit.local))
+
+    def sketch(self, pixel: Pixel, label: int | str, pixels: Array) -> tuple[Array, Array, Array]:
+        """What `edit` would give: z, which of the flat `pixels` its bumps reach, and their labels.
+
+        It costs in proportion to `pixels`, where the edit itself pays for all that it touches.
+        """
+        edit, places = self._edit(pixel, label), np.array(np.unravel_index(pixels, self.grid.shape))
+        bumps = [bump.at(places) for bump in edit.bumps]
+        reached = np.unique(np.concatenate([near for near, _ in bumps]))
+        logits = LocalEdits(self.regions).logits(self.model, edit.z, pixels[reached])
+        for (near, heights), weights in zip(bumps, edit.weights, strict=True):
+            logits[reached.searchsorted(near)] += heights @ weights
+        return edit.z, reached, logits.argmax(axis=1)
 
     def click(self, pixel: Pixel, label: int | str) -> None:
         """Add a wish, and move to the most likely z that grants all with the factors alone.
 
         Local edits are dropped. A conflict changes nothing.
         """
-        clicks = self.clicks | read_clicks(self.given, {tuple(np.atleast_1d(pixel)): label})
+        clicks = self._with_click(pixel, label)
         z = self.model.most_likely_factors(clicks)
         moment = Moment.at(self.model.rotation, z, self.temperature)
         self._step(moment._replace(pull=z, clicks=clicks))

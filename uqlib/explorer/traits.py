@@ -147,7 +147,7 @@ class Traits:
         }
 
 
-def album_of(album: Album, folder: Any) -> Plain:
+def album_of(album: Album, folder: io.PathLike) -> Plain:
     entries = [
         {
             "name": str(entry.key),

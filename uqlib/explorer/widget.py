@@ -22,7 +22,7 @@ from .saving import NeedsConsent
 from .state import AS_GIVEN, ExplorerState
 from .traits import Plain, Traits, album_of, quiz_of
 
-LOOKS = ("hello", "view", "pixel", "doubts")  # requests that change nothing
+LOOKS = ("hello", "view", "pixel", "doubts", "sketch")  # requests that change nothing
 FOR_ANY_IMAGE = ("hello", "select", "done", "save_all")
 FIRST_LOOK = {"image": None, "axis": 0, "slices": [0, 0, 0], "opacity": 0.7, "cluster": 0}
 
@@ -269,6 +269,12 @@ class Explorer(anywidget.AnyWidget):
             return {}
         if kind == "pixel":
             return {"about": traits.about(request["pixel"])}
+        if kind == "sketch":
+            pixels = traits.patches.picks(request["box"], request["step"]).ravel()
+            pixel = request["pixel"][-len(self.model.shape) :]
+            z, points, labels = self.state.sketch(pixel, request["label"], pixels)
+            arrays = {"points": points.astype("<u4").tobytes(), "labels": labels.astype("<u2").tobytes()}
+            return {"z": z.tolist(), "arrays": arrays}
         if kind == "hello":
             self._watched = True
             self._open.album.start_chores(self._sync)

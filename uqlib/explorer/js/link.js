@@ -3,6 +3,7 @@
 /** @type {Record<string, string>} */
 const WORDS = {
   select: "Opening…",
+  sketch: "Editing…",
   click: "Editing…",
   box: "Finding this region's sliders…",
   rotate: "Rotating…",

@@ -8,6 +8,11 @@ import { clamp, product, REACH } from "./numbers.js";
 const TIE = 1e-3; // in the whole numbers of a line: above what many small moves accumulate
 const LIGHT_UP = [1, 2, 4]; // the moves of a slider that hovering shows, each fainter
 
+/** A copy, since a buffer from the kernel need not be aligned. @param {ArrayBufferView} view */
+function aligned({ buffer, byteOffset, byteLength } = new Uint8Array()) {
+  return buffer.slice(byteOffset, byteOffset + byteLength);
+}
+
 export class Patch {
   /** @type {Int32Array | undefined} the points of each class that have no rival */ certain;
   /** @type {{key: string, slopes: Float64Array} | undefined} of a region's slider */ turned;
@@ -15,11 +20,7 @@ export class Patch {
 
   /** @param {PatchData} data @param {Scene} scene */
   constructor({ box, step, shape, radius, arrays }, scene) {
-    /** A copy, since a buffer from the kernel need not be aligned. @param {string} name */
-    const bytes = (name) => {
-      const { buffer, byteOffset, byteLength } = arrays[name] ?? new Uint8Array();
-      return buffer.slice(byteOffset, byteOffset + byteLength);
-    };
+    const bytes = (/** @type {string} */ name) => aligned(arrays[name]);
     this.scene = scene;
     this.box = box;
     this.step = step;
@@ -114,6 +115,14 @@ export class Patch {
       }
       labels[point] = label;
     }
+  }
+
+  /** Give some points other labels, until the next move. @param {PatchData["arrays"]} arrays */
+  overwrite(arrays) {
+    const labels = new Uint16Array(aligned(arrays.labels));
+    new Uint32Array(aligned(arrays.points)).forEach((point, n) => {
+      this.labels[point] = labels[n];
+    });
   }
 
   /** What a slider moves: the class that each point would take, and how soon (0 for never).

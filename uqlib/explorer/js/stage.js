@@ -140,7 +140,7 @@ export class Stage {
     const { camera, link, scene } = view;
     view.timer = 0;
     if (!link.live || view.holding || view.panning || view.switching) return;
-    if (link.asking("view", "move")) return;
+    if (link.asking("view", "move", "click")) return;
     const radius = Math.hypot(view.distance, REACH); // enough for one more move of any slider
     const moment = view.edits.areas.join();
     const enough = (/** @type {Patch | undefined} */ patch) =>

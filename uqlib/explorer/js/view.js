@@ -5,7 +5,7 @@
 import { Camera } from "./camera.js";
 import { watcher } from "./dom.js";
 import { Link } from "./link.js";
-import { boxOf, clamp, covers, farthest } from "./numbers.js";
+import { boxOf, clamp, covers, farthest, product } from "./numbers.js";
 import { Patch } from "./patch.js";
 
 export class View {
@@ -193,13 +193,27 @@ export class View {
   }
 
   /** Only a pixel that can be seen can be clicked. */
-  click() {
-    const pixel = this.cursor;
+  async click() {
+    const [pixel, label] = [this.cursor, this.brush];
     const patches = [this.detail, this.overview];
     const seen = pixel && patches.some((patch) => patch && covers(patch.box, boxOf(pixel)));
     if (!seen || !this.editable || this.switching) return;
     this.showEdits();
-    this.ask("click", { pixel, label: this.brush });
+    if (product(this.scene.shape) > this.overview.size) this.sketch(pixel, label);
+    await this.ask("click", { pixel, label });
+    this.ahead = true; // a sketch ends with its click, even if that changed nothing
+  }
+
+  /** In a large image, show a click at the points on screen before Python makes the whole edit.
+   * @param {Pixel} pixel @param {number} label */
+  async sketch(pixel, label) {
+    const patch = this.patchAt(pixel);
+    if (!patch) return;
+    const reply = await this.ask("sketch", { pixel, label, box: patch.box, step: patch.step });
+    if (!reply.z || this.ahead || patch.scene !== this.model.get("scene")) return;
+    this.z[0] = reply.z;
+    patch.moveTo(this.z);
+    patch.overwrite(reply.arrays);
   }
 
   /** In a volume it is as deep as it is wide on average. @returns {Box | undefined} */
