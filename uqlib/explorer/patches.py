@@ -97,7 +97,7 @@ class Patches:
         present = ~np.isin(pixels, self.state.missing, kind="table")
         leaders = np.full(len(pixels), model.n_classes)  # no label
         points = np.flatnonzero(present & ~anew)
-        kept = _close(model).take(pixels[points])
+        kept = self.state.close_rivals.take(pixels[points])
         leaders[points] = kept.winners
         parts = [(points[kept.owners], kept.classes, np.column_stack([-kept.gaps, kept.slopes]))]
         others = np.flatnonzero(present & anew)
@@ -188,12 +188,6 @@ class Patches:
         buffers = {name: array.tobytes() for name, array in arrays.items()}
         box = [list(side) for side in plan.box]
         return plan._asdict() | {"box": box, "shape": list(picks.shape), "arrays": buffers}
-
-
-def _close(model):  # TEMP
-    if "close_rivals" not in vars(model):
-        vars(model)["close_rivals"] = model.varying_rivals.near(KEPT_RADIUS)
-    return model.close_rivals
 
 
 def _whole_numbers(values: Array, counts: Array) -> Array:

@@ -12,12 +12,14 @@ import numpy as np
 from .. import io
 from .._checks import Array, Seed, as_finite, choose
 from ..factors import (
+    REACH,
     ROTATIONS,
     Edit,
     FactorModel,
     Fingerprint,
     LocalEdits,
     Region,
+    Rivals,
     Setting,
     check_model,
     count_labels,
@@ -147,6 +149,11 @@ class ExplorerState:
             return self.given
         matrix = matrices[name]
         return self._keep("model", matrix, lambda: self.given.rotated(matrix, name=name))
+
+    @property
+    def close_rivals(self) -> Rivals:
+        """Those of `model` that the sliders can bring to the top, for ‖z‖ up to `REACH`."""
+        return self._keep("close", self.model, lambda: self.model.varying_rivals.near(REACH))
 
     @property
     def segmentation(self) -> Array:

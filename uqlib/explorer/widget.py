@@ -273,7 +273,10 @@ class Explorer(anywidget.AnyWidget):
             pixels = traits.patches.picks(request["box"], request["step"]).ravel()
             pixel = request["pixel"][-len(self.model.shape) :]
             z, points, labels = self.state.sketch(pixel, request["label"], pixels)
-            arrays = {"points": points.astype("<u4").tobytes(), "labels": labels.astype("<u2").tobytes()}
+            arrays = {
+                "points": points.astype("<u4").tobytes(),
+                "labels": labels.astype("<u2").tobytes(),
+            }
             return {"z": z.tolist(), "arrays": arrays}
         if kind == "hello":
             self._watched = True
