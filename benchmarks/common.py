@@ -14,15 +14,16 @@ import uqlib as uq
 SHARED = Path(os.environ.get("UQLIB_REFERENCE", "../shared"))
 
 
+def once(work):
+    """The result of `work()`, and its time in seconds."""
+    start = time.perf_counter()
+    return work(), time.perf_counter() - start
+
+
 def seconds(work, repeats: int = 5) -> float:
     """The median time of `work()`, after one call that pays for compilation."""
     work()
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+    return statistics.median(once(work)[1] for _ in range(repeats))
 
 
 def peak_bytes(work) -> int:

@@ -155,3 +155,25 @@ def test_nnunet_with_more_classes_than_columns_and_its_key_with_classes_last(tmp
     for file, draw in zip(files, draws, strict=True):
         np.savez(file, probabilities=draw)
     assert np.array_equal(fit(files).predict(), mask)
+
+
+def test_draws_that_are_no_softmax_at_some_pixel_are_refused():
+    dead, regions, holed = (ensemble((9, 10)) for _ in range(3))
+    dead[2], regions[:, 4, 4], holed[:, 4, 4] = 0, (1, 1, 0), np.nan
+    for wrong in (dead, 0 * dead, regions, holed):
+        with pytest.raises(ValueError, match="sum to 1"):
+            fit(wrong, class_axis=-1)
+
+
+def test_two_members_that_are_sure_and_disagree_are_weighed_by_their_last_digits():
+    foreground = np.array([[1 - 1e-6, 1 - 2e-6], [2e-6, 1e-6]])
+    assert fit(foreground[..., None]).predict().tolist() == [1, 0]
+
+
+def test_the_model_lies_on_the_grid_of_its_folds(tmp_path):
+    draws = ensemble((6, 7, 5))
+    model = fit(files := nnunet(tmp_path, draws))
+    assert np.allclose(model.grid.affine, AFFINE)
+    assert np.allclose(model.probabilities(), fit(draws).probabilities(), atol=1e-5)
+    with pytest.raises(ValueError, match="does not lie on"):
+        fit(files, image=nifti(tmp_path / "other.nii", draws[0, ..., 0], np.eye(4)))

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -106,3 +108,56 @@ def test_from_samples_with_few_or_equal_draws(rng):
 
 def test_plausibility_at_rank_two_is_a_gaussian_bell():
     assert random_model(rank=2).plausibility([1, 2]) == pytest.approx(np.exp(-2.5))
+
+
+@pytest.mark.parametrize("shape", [(128, 128, 150), (20, 30, 40), (8, 32, 32, 14)])
+def test_many_classes_last_need_no_class_axis(shape):
+    mean = np.zeros(shape, np.float32)
+    assert uq.FactorModel(mean, mean[..., None]).n_classes == shape[-1]
+
+
+def test_one_hot_labels_do_not_pass_for_raters():
+    labels = np.arange(20).reshape(4, 5) % 3
+    with pytest.raises(ValueError, match="one-hot"):
+        uq.FactorModel(**GOOD, labels=np.eye(3)[:, labels])
+    assert uq.FactorModel(**GOOD, labels=[labels > 0] * 3).labels.shape == (3, 4, 5)
+
+
+def test_missing_labels_are_minus_one_and_missing_pixels_stay_in_the_image():
+    values = np.where(np.eye(4, 5), np.nan, 1)
+    model = uq.FactorModel(**GOOD, image=values, labels=values)
+    assert np.array_equal(model.labels, 1 - 2 * np.eye(4, 5)) and np.isnan(model.image[0, 0])
+
+
+def test_names_that_skip_a_class_are_refused():
+    assert uq.FactorModel(**GOOD, class_names={"b": 1, "c": 2, "a": 0}).class_names == tuple("abc")
+    with pytest.raises(ValueError, match="without gaps"):
+        uq.FactorModel(**GOOD, class_names={0: "a", 1: "b", 4: "c"})
+
+
+def test_the_grid_goes_with_whatever_is_derived_or_saved(tmp_path):
+    scan = uq.io.Raster(np.zeros((4, 5, 6)), affine=np.diag([0.7, 0.8, 3, 1]))
+    model = random_model((4, 5, 6), image=scan)
+    uq.rotate(model.within(np.ones((4, 5, 6)))).model.save(tmp_path / "model.npz")
+    assert uq.load(tmp_path / "model.npz").grid == model.grid == scan.grid
+
+    mirrored = uq.io.Raster(np.zeros((4, 5, 6)), affine=np.diag([-0.7, 0.8, 3, 1]))
+    for joined in (lambda: model.with_details(labels=mirrored), lambda: model.within(mirrored)):
+        with pytest.raises(ValueError, match="orientation"):
+            joined()
+
+
+@pytest.mark.parametrize("name", ["factor-model-2.npz", "factor-model-2-rivals.npz"])
+def test_version_2_files_open(name):
+    model = uq.load(Path(__file__).parents[1] / "files" / name)
+    assert model.grid.spacing == (0.5, 2.0) and model.class_names == ("air", "lesion")
+    assert model.predict().tolist() == [[0, 1, 1], [0, 0, 1]]
+    assert model.predict([3]).tolist() == [[0, 1, 1], [0, 1, 1]]
+
+
+def test_a_class_that_is_switched_off_changes_nothing(rng):
+    logits = rng.normal(size=(6, 5, 6, 3)).astype(np.float32)
+    padded = np.concatenate([logits, np.full((6, 5, 6, 1), -1e9, np.float32)], axis=-1)
+    usual, off = (uq.FactorModel.from_samples(draws, rank=3) for draws in (logits, padded))
+    assert np.allclose(off.probabilities()[..., :3], usual.probabilities(), atol=1e-6)
+    assert np.allclose(uq.rotate(off).matrix, uq.rotate(usual).matrix)

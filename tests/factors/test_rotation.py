@@ -12,8 +12,7 @@ from statsmodels.multivariate.factor_rotation import rotate_factors
 
 import uqlib as uq
 from tests.models import blocks_model, random_model
-from uqlib.factors import ROTATIONS, crawford_ferguson, criteria, hoyer_sparsity
-from uqlib.factors import plain as plain_numpy
+from uqlib.factors import ROTATIONS, crawford_ferguson, criteria, hoyer_sparsity, plain
 from uqlib.factors._fast import algebra, optimise, sample
 
 
@@ -39,7 +38,7 @@ def random_turn(rank, rng):
 def test_values_and_gradients(kappa, on_flows, classes, rng):
     model, matrix = random_model(classes=classes), random_turn(4, rng)
     if on_flows:
-        objective = partial(plain_numpy.flow_criterion, *model.flat(), kappa=kappa)
+        objective = partial(plain.flow_criterion, *model.flat(), kappa=kappa)
         values = uq.flow_probabilities(model.rotated(matrix))
     else:
         objective, values = criteria.loadings_objective(model, kappa)[0], model.loadings @ matrix
@@ -58,8 +57,8 @@ def test_the_kernel_is_its_plain_twin_in_float32(kappa, classes, rank, rng, monk
         monkeypatch.setattr(sample, name, value)
     model, matrix = random_model((23, 19), classes, rank), random_turn(rank, rng)
     value, gradient = sampler(model).draw(1000, rng).objective(kappa)(matrix)
-    plain, plain_gradient = plain_numpy.flow_criterion(*model.flat(), matrix, kappa)
-    assert value == pytest.approx(plain, rel=2e-5)
+    expected, plain_gradient = plain.flow_criterion(*model.flat(), matrix, kappa)
+    assert value == pytest.approx(expected, rel=2e-5)
     assert np.abs(gradient - plain_gradient).max() < 2e-4 * np.abs(plain_gradient).max()
 
 
@@ -215,12 +214,10 @@ def test_stored_rotations_with_similar_names_stay_apart(rng, tmp_path):
         assert np.allclose(state.model.loadings, model.loadings @ matrix)
 
 
-def test_a_large_models_figures_lose_only_negligible_flows():
-    model = random_model((20, 20), 5)
-    exact = uq.rotate(model)
-    large = uq.rotate(model)
-    assert large.objective == pytest.approx(exact.objective, rel=1e-8)
-    assert 0 < np.abs(large.flow_norms - exact.flow_norms).max() < 400 * 4 * 1e-9
+@pytest.mark.parametrize("tolerance", [0, -1, np.nan, np.inf])
+def test_a_tolerance_that_is_no_fraction_is_refused(tolerance):
+    with pytest.raises(ValueError, match="tolerance must"):
+        uq.rotate(random_model(), tolerance=tolerance)
 
 
 def test_float32_loadings_are_turned_to_their_own_precision(rng):

@@ -15,7 +15,7 @@ from .._checks import Array, Seed, as_finite, as_mask, check_count, choose
 from .._chunks import chunks
 from .._progress import shown
 from ..io import Archive, Grid, Members, PathLike, Raster, as_raster, common_grid
-from ._fast.integrals import expected_softmax, normal_points
+from ._fast.integrals import expected_softmax, normal_points, with_dropped
 from ._fast.parallel import in_parallel
 from ._fast.pixels import leaders
 from .edit import clicks as exact_clicks
@@ -491,13 +491,16 @@ class FactorModel:
         Each pixel's own Gaussian is integrated on `n` Sobol points, rounded up to a power of two,
         so the result does not depend on the rotation.
         """
-        sparse = self.sparse_probabilities(n=n, rng=rng)
-        result = np.empty((len(sparse.winners), self.n_classes))
+        rivals = self._held_rivals() if self._fade is None else self.rivals
+        points = normal_points(self.n_classes - 1, n, rng)
+        result = np.empty((len(rivals.winners), self.n_classes))
 
         def fill(part: slice) -> None:
-            sparse.fill(result[part], part, self._held.means(np.arange(part.start, part.stop)))
+            inside = rivals.span(slice(*np.searchsorted(rivals.pixels, (part.start, part.stop))))
+            mean = self._held.means(np.arange(part.start, part.stop))
+            with_dropped(inside, points, part.start, mean, result[part])
 
-        in_parallel(fill, chunks(len(result)))
+        in_parallel(fill, chunks(len(result)), "probabilities")
         return result.reshape(*self.shape, self.n_classes)
 
     def sparse_probabilities(self, *, n: int = 256, rng: Seed = 0) -> SparseProbabilities:

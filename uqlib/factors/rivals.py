@@ -192,17 +192,6 @@ class SparseProbabilities:
         result[found] = self.table[places[found]].toarray()
         return result
 
-    def fill(self, out: Array, part: slice, mean: Array) -> None:
-        """Write a run of pixels to `out` (k, C), with the dropped classes held at their `mean`."""
-        first, last = np.searchsorted(self.pixels, (part.start, part.stop))
-        starts, places = self.table.indptr[first : last + 1], self.pixels[first:last] - part.start
-        entries = slice(starts[0], starts[-1])
-        tops = mean[np.arange(len(mean)), self.winners[part], None]
-        np.exp(np.subtract(mean, tops, out, dtype=float), out)
-        out[places] *= self.table.data[starts[:-1], None]
-        out[places.repeat(np.diff(starts)), self.table.indices[entries]] = self.table.data[entries]
-        out /= np.einsum("pk->p", out)[:, None]
-
     def totals(self) -> Array:
         """Each class's probabilities summed over all pixels, (C,): its expected area."""
         sure = count_labels(self.winners, self.n_classes)

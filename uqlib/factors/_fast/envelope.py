@@ -55,13 +55,9 @@ def rival_flows(rivals: "Rivals", matrix: Array, reach: float) -> tuple[Array, A
     """
     classes, (room, rank) = rivals.n_classes, rivals.slopes.shape
     where, values, rows = np.empty((3, room), np.int64), np.empty((room, rank)), 0
-    targets, gaps, slopes = (
-        np.empty(classes, np.int64),
-        np.empty(classes),
-        np.empty((classes, rank)),
-    )
+    targets, gaps = np.empty(classes, np.int64), np.empty(classes)
     line, gap, slope = np.empty(classes, np.int64), np.zeros(classes), np.zeros(classes)
-    flows = np.empty((classes, rank))
+    slopes, flows = np.empty((classes, rank)), np.empty((classes, rank))
     for i, p in enumerate(rivals.pixels):
         count = 0  # of the rivals that some factor, as turned now, can bring to the top
         for row in range(rivals.starts[i], rivals.starts[i + 1]):

@@ -19,6 +19,7 @@ from numba.extending import (
     lower_builtin,
     lower_cast,
     models,
+    register_jitable,
     register_model,
     type_callable,
 )
@@ -104,7 +105,7 @@ def as_lanes(typing: Any, array: Any) -> Any:
     return view(array), emit
 
 
-@helper
+@register_jitable
 def aligned_zeros(rows: int, columns: int) -> Array:
     """float32 (rows, columns, LANES), placed so that no load straddles two cache lines."""
     size = rows * columns * LANES
@@ -113,6 +114,6 @@ def aligned_zeros(rows: int, columns: int) -> Array:
     return memory[skip : skip + size].reshape(rows, columns, LANES)
 
 
-@helper
+@register_jitable
 def zeros(rows: int, columns: int) -> Any:
     return as_lanes(aligned_zeros(rows, columns))

@@ -37,8 +37,8 @@ def brief(function: Callable[..., Any]) -> Any:
 
 
 def helper(function: Callable[..., Any]) -> Any:
-    """A plain function that kernels can call too."""
-    return register_jitable(error_model="numpy")(function)
+    """A plain function that kernels can call too. It may make no array: it counts no references."""
+    return register_jitable(error_model="numpy", _nrt=False)(function)
 
 
 @cache

@@ -105,7 +105,7 @@ def squared_slope(rivals: "Rivals", row: int) -> float:
 
 @kernel
 def nearest_rivals(rivals: "Rivals", places: Array, reach: float, most: int) -> tuple[Array, Array]:
-    """The rows of the `most` nearest rivals of the contested pixels at `places`, and how far each is.
+    """The rows of the `most` nearest rivals of the contested pixels at `places`, and how far.
 
     A rival's distance Δμ / ‖ΔΓ‖ is the least |z| that it needs under any rotation. Both results
     are (places, most). Beyond `reach` they are filled with the row −1, at that distance.
