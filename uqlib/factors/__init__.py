@@ -1,6 +1,8 @@
 """What the uncertainty is made of: the factor model, its flows, rotations and scores."""
 
 from .agreement import generalized_energy_distance, hungarian_iou, pairwise_iou, sample_diversity
+from .compact.rivals import REACH, Rivals, count_labels
+from .compact.softmax import SparseProbabilities
 from .criteria import crawford_ferguson
 from .edit import truncation
 from .edit.clicks import ClickConflict, read_clicks
@@ -18,7 +20,6 @@ from .fit.details import (
 )
 from .flows import SparseFlows, entropy, flow_probabilities, full_flow_probabilities, sparse_flows
 from .model import FactorModel, check_model
-from .rivals import REACH, Rivals, SparseProbabilities, count_labels
 from .rotation import ROTATIONS, Rotation, rotate
 from .scores import FactorScores, FactorSummary, hoyer_sparsity, score_factors, summarise_factors
 

@@ -12,8 +12,8 @@ from .._checks import Array, Seed, check_count, check_level, choose
 from ._fast.envelope import FAR, rival_flows, with_winners
 from ._fast.integrals import normal_points, winning_chances
 from ._fast.parallel import Result, in_parallel
+from .compact.rivals import Rivals
 from .model import FactorModel, check_model
-from .rivals import Rivals
 
 SIDES = ("both", "positive", "negative")
 

@@ -4,32 +4,27 @@ import copy
 import math
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import ndimage, special
 
-from .._checks import Array, Seed, as_finite, as_mask, check_count, choose
-from .._chunks import chunks
-from .._progress import shown
+from .._checks import Array, Seed, as_finite, as_mask, choose
 from ..io import Archive, Grid, Members, PathLike, Raster, as_raster, common_grid
-from ._fast.integrals import expected_softmax, normal_points, with_dropped
-from ._fast.parallel import in_parallel
-from ._fast.pixels import leaders
+from .compact.dense import DenseArrays
+from .compact.draws import Draws
+from .compact.parameters import Parameters, Where
+from .compact.rivals import Rivals
+from .compact.softmax import SparseProbabilities, dense_softmax, sparse_softmax
 from .edit import clicks as exact_clicks
 from .edit import posterior
 from .edit.regions import Region
-from .fit import features as feature_fit
-from .fit import samples as sample_fit
-from .fit.arrays import DenseArrays, find_rivals, frozen
 from .fit.details import as_class_names, as_colors, as_image, as_labels, as_orthogonal
-from .rivals import REACH, Rivals, SparseProbabilities, count_labels
+from .fit.features import fit_features
+from .fit.samples import choose_rank, fit_logits, fit_probabilities
 
 FORMAT = Archive("factor-model", 2)  # 2 adds the grid, and rivals in place of dense arrays
-SMALL = 2**20  # up to this many logits each draws its own ε, so that a seed outlasts rounding
-Where = tuple[slice, ...] | Array  # a box, or flat indices of pixels in any shape
 
 
 class FactorModel:
@@ -64,11 +59,6 @@ class FactorModel:
     stored_rotations: dict[str, Array]  # matrices for the network's loadings, from a file
     explained_variance: float | None = None  # set by `from_samples`
 
-    # `rotated` and `within` share what is held, and only note what to do to it on reading.
-    _held: DenseArrays | Rivals
-    _turn: Array | None = None
-    _fade: tuple[Array, Array] | None = None  # the pixels that vary, and their factor on Γ and √Ψ
-
     def __init__(
         self,
         mean: Any,
@@ -87,8 +77,8 @@ class FactorModel:
         self._describe(class_names, colors, image, labels, grid)
 
     def _hold(self, held: DenseArrays | Rivals, shape: tuple[int, ...]) -> None:
-        self._held, self.shape, self.grid = held, shape, Grid(shape)
-        self.n_classes, self.rank = held.rows(np.arange(0))[1].shape[1:]
+        self._parameters, self.shape, self.grid = Parameters(held, shape), shape, Grid(shape)
+        self.n_classes, self.rank = held.n_classes, held.rank
         self.rotation, self.stored_rotations = np.eye(self.rank), {}
         self.class_names = as_class_names(None, self.n_classes)
         self.colors = as_colors(None, self.n_classes)
@@ -106,12 +96,6 @@ class FactorModel:
             self.labels = labels.array
         inputs = {"the model": self.grid, "grid": grid, "image": image, "labels": labels}
         self.grid = common_grid(inputs)
-
-    def __copy__(self) -> "FactorModel":
-        model = object.__new__(type(self))
-        filled = ("mean", "loadings", "diag", "rivals", "varying_rivals")
-        vars(model).update({key: value for key, value in vars(self).items() if key not in filled})
-        return model
 
     def __repr__(self) -> str:
         return (
@@ -189,13 +173,13 @@ class FactorModel:
         members = Members(
             logits, probabilities=is_softmax, class_axis=class_axis, key=key, like=like
         )
-        rank = sample_fit.choose_rank(rank, members.count)
+        rank, model = choose_rank(rank, members.count), object.__new__(cls)
         if is_softmax:
-            fit = sample_fit.fit_probabilities(members, rank, progress)
+            held, model.explained_variance = fit_probabilities(members, rank, progress)
         else:
             is_told = class_axis is not None or members.grid.spacing is not None
-            fit = sample_fit.fit_logits(members, rank, not is_told, progress)
-        model = cls._from_fit(fit, members)
+            held, model.explained_variance = fit_logits(members, rank, not is_told, progress)
+        model._hold(held, members.grid.shape)
         model._describe(class_names, colors, *like, members.grid)
         return model
 
@@ -220,15 +204,9 @@ class FactorModel:
         axis = class_axis + 1 if class_axis is not None and class_axis >= 0 else class_axis
         like = _rasters(image, labels)
         members = Members([probabilities], probabilities=True, class_axis=axis, key=key, like=like)
-        model = cls._from_fit(sample_fit.fit_probabilities(members, 0, progress=True), members)
-        model._describe(class_names, colors, *like, members.grid)
-        return model
-
-    @classmethod
-    def _from_fit(cls, fit: sample_fit.Fit, members: Members) -> "FactorModel":
         model = object.__new__(cls)
-        model._hold(fit.parameters, members.grid.shape)
-        model.explained_variance = fit.explained_variance
+        model._hold(fit_probabilities(members, 0, progress=True)[0], members.grid.shape)
+        model._describe(class_names, colors, *like, members.grid)
         return model
 
     @classmethod
@@ -249,139 +227,78 @@ class FactorModel:
     ) -> "FactorModel":
         """Segment by Bayesian linear regression from `features` (*G, F) to {pixel: class}.
 
-        `uqlib.factors.fit.features.from_features` has the formulas and the options.
+        The regression (Rasmussen & Williams 2006, ch. 2) has a Gaussian posterior over its weights,
+        in which labels have `noise` times the prior's variance. The factors are the `rank`
+        directions of it that move the probabilities most; there are at most F·(C − 1).
+
+        What resembles no point goes to the `background`: by default the class of that name, or
+        class 0 of two unnamed ones. The other classes then have labels of 0 and 1, and must pass
+        0.25 to win. Any other class that no point shows is never predicted.
+
+        The grid G may be coarser than the picture, as a ViT's patches are. The model is then
+        enlarged linearly to `shape`, by default that of `image`, and `points` are pixels of that.
+        Classes are indices or names; without `class_names`, names count in order of appearance.
+        A point can be outvoted by others with similar features; `edit` honours every click.
+
+        >>> features = np.eye(3)[[0, 0, 1, 1, 2, 2]]  # three surfaces, of which two get a point
+        >>> model = uq.FactorModel.from_features(features, {0: "cat", 2: "room"}, background="room")
+        >>> [model.class_names[k] for k in model.predict()]
+        ['cat', 'cat', 'room', 'room', 'room', 'room']
         """
-        return feature_fit.from_features(
-            cls,
-            features,
-            points,
-            background=background,
-            rank=rank,
-            noise=noise,
-            shape=shape,
-            class_names=class_names,
-            colors=colors,
-            image=image,
-            labels=labels,
-            progress=progress,
+        image, labels = _rasters(image, labels)
+        if shape is None and image is not None:
+            shape = image.shape[: np.ndim(features) - 1]
+        mean, loadings, names = fit_features(
+            features, points, background, rank, noise, shape, class_names, progress
         )
+        model = cls(mean, loadings, class_axis=-1)
+        model._describe(names, colors, image, labels, None)
+        return model
 
-    # The parameters: what is in doubt, some pixels, or all
-
-    @cached_property
-    def rivals(self) -> Rivals:
-        """Each pixel's winner, and the classes that contest it."""
-        return self._adjusted(self._held_rivals())
-
-    @cached_property
-    def varying_rivals(self) -> Rivals:
-        """`rivals`, but after `within` only those of its region."""
-        if self._fade is None:
-            return self.rivals
-        rivals, region = self._held_rivals(), self._fade[0]
-        inside = rivals.take(region)
-        return self._adjusted(inside._replace(winners=rivals.winners, pixels=region[inside.pixels]))
-
-    def _held_rivals(self, reach: float = REACH) -> Rivals:
-        held = self._held
-        if isinstance(held, Rivals):
-            return held
-        if reach <= REACH:
-            return held.rivals
-        return find_rivals(held.mean, held.loadings, held.diag, reach)
-
-    def _adjusted(self, rivals: Rivals) -> Rivals:
-        if self._turn is not None:
-            rivals = rivals._replace(slopes=self._turned(rivals.slopes))
-        if self._fade is not None:
-            weights = self._weights(rivals.pixels).astype(rivals.gaps.dtype)
-            by_row = rivals.by_row(weights)
-            rivals = rivals._replace(
-                shared=rivals.shared * weights**2,
-                slopes=rivals.slopes * by_row[:, None],
-                variances=rivals.variances * by_row**2,
-            )
-        return rivals
-
-    def _turned(self, loadings: Array) -> Array:
-        if self._turn is None:
-            return loadings
-        rows = loadings.reshape(math.prod(loadings.shape[:-1]), self.rank)
-        return (rows @ self._turn.astype(rows.dtype)).reshape(loadings.shape)
-
-    def _weights(self, pixels: Array) -> Array:
-        if self._fade is None:
-            return np.ones(len(pixels))
-        region, weights = self._fade
-        places = np.searchsorted(region, pixels)
-        return np.append(weights, 0)[places] * (np.append(region, -1)[places] == pixels)
-
-    def _pixels(self, where: Where | None) -> Array:
-        if where is None:
-            where = (slice(None),) * len(self.shape)
-        if not isinstance(where, tuple):
-            return np.asarray(where)
-        sides = (np.arange(length)[side] for length, side in zip(self.shape, where, strict=True))
-        return np.asarray(np.ravel_multi_index(np.ix_(*sides), self.shape))
-
-    def rows(self, where: Where | None = None) -> tuple[Array, Array, Array]:
-        """Copies of μ (..., C), Γ (..., C, R) and Ψ (..., C) in a box, or at flat indices."""
-        pixels = self._pixels(where)
-        mean, loadings, diag = self._held.rows(pixels.ravel())
-        if self._fade is not None:
-            weights = self._weights(pixels.ravel())[:, None]
-            loadings *= weights[..., None]
-            diag *= weights**2
-        shape = (*pixels.shape, self.n_classes)
-        loadings = self._turned(loadings).reshape(*shape, self.rank)
-        return mean.reshape(shape), loadings, diag.reshape(shape)
-
-    def _dense(self, name: str) -> Array:
-        """`mean`, `loadings` or `diag` of all pixels."""
-        held, index = self._held, ("mean", "loadings", "diag").index(name)
-        as_given = name == "mean" or (self._turn is None and self._fade is None)
-        if isinstance(held, DenseArrays) and as_given:
-            array = getattr(held, name)
-        else:
-            pixels, first = self._pixels(None).ravel(), self.rows(np.arange(0))[index]
-            array = np.empty((len(pixels), *first.shape[1:]), first.dtype)
-            for part in chunks(len(pixels)):
-                array[part] = self.rows(pixels[part])[index]
-        return frozen(array).reshape(*self.shape, *array.shape[1:])
-
-    @cached_property
-    def mean(self) -> Array:
-        """μ, (*S, C)."""
-        return self._dense("mean")
-
-    @cached_property
-    def loadings(self) -> Array:
-        """Γ, (*S, C, R)."""
-        return self._dense("loadings")
-
-    @cached_property
-    def diag(self) -> Array | None:
-        """Ψ, (*S, C), or None if none was given."""
-        return self._dense("diag") if self._has_diag() else None
-
-    def _has_diag(self) -> bool:
-        return isinstance(self._held, Rivals) or self._held.diag is not None
+    # The parameters: all, some pixels, or what is in doubt
 
     @property
-    def nbytes(self) -> int:
-        """The size of the parameters, in the form in which they are held and saved."""
-        return self._held.nbytes
+    def mean(self) -> Array:
+        """μ, (*S, C)."""
+        return self._parameters.mean
+
+    @property
+    def loadings(self) -> Array:
+        """Γ, (*S, C, R)."""
+        return self._parameters.loadings
+
+    @property
+    def diag(self) -> Array | None:
+        """Ψ, (*S, C), or None if none was given."""
+        return self._parameters.diag
 
     def flat(self) -> tuple[Array, Array]:
         """Mean (P, C) and loadings (P, C, R), with the P pixels along one axis."""
         flat_mean = self.mean.reshape(-1, self.n_classes)
         return flat_mean, self.loadings.reshape(*flat_mean.shape, self.rank)
 
+    def rows(self, where: Where | None = None) -> tuple[Array, Array, Array]:
+        """Copies of μ (..., C), Γ (..., C, R) and Ψ (..., C) in a box, or at flat indices."""
+        return self._parameters.rows(self._parameters.pixels(where))
+
+    @property
+    def rivals(self) -> Rivals:
+        """Each pixel's winner, and the classes that contest it."""
+        return self._parameters.rivals
+
+    @property
+    def varying_rivals(self) -> Rivals:
+        """`rivals`, but after `within` only those of its region."""
+        return self._parameters.varying_rivals
+
     def varying_pixels(self) -> Array:
         """The flat indices of the pixels that may have loadings, ascending."""
-        if isinstance(self._held, Rivals):
-            return self.varying_rivals.pixels.copy()
-        return np.arange(math.prod(self.shape)) if self._fade is None else self._fade[0].copy()
+        return self._parameters.varying_pixels()
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the parameters, in the form in which they are held and saved."""
+        return self._parameters.held.nbytes
 
     # Predictions
 
@@ -392,42 +309,20 @@ class FactorModel:
             raise ValueError(f"z must have shape ({self.rank},), one value a factor, got {z.shape}")
         return z
 
-    _factors = as_z  # TRANSITIONAL
-
     def logits(self, z: Any = None, where: Where | None = None) -> Array:
         """μ + Γz, (*S, C), or only in a box or at flat indices."""
-        z, pixels = self.as_z(z), self._pixels(where)
-        flat, held_z = pixels.ravel(), z if self._turn is None else self._turn @ z
-        logits = np.empty((len(flat), self.n_classes))
-        for part in chunks(len(flat)):
-            logits[part] = self._held.means(flat[part])
-            if z.any():
-                shifts = self._held.shifts(flat[part], held_z)
-                logits[part] += shifts * self._weights(flat[part])[:, None]
-        return logits.reshape(*pixels.shape, self.n_classes)
+        return self._parameters.logits(self.as_z(z), self._parameters.pixels(where))
 
     def predict(self, z: Any = None) -> Array:
         """Labels argmax(μ + Γz), (*S,); the mean prediction without z. Ties: the lowest class."""
-        z = self.as_z(z)
-        if not z.any():
-            labels = self._held_rivals().winners
-        elif isinstance(self._held, Rivals) or math.hypot(*z) <= REACH:
-            labels = self.varying_rivals.labels(z)
-        else:  # so far out, a class that was dropped can win
-            pixels = self._pixels(None).ravel()
-            parts = [self.logits(z, pixels[part]).argmax(axis=1) for part in chunks(len(pixels))]
-            labels = np.concatenate(parts)
-        return labels.astype(np.int64).reshape(self.shape)
+        return self._parameters.labels(self.as_z(z)).astype(np.int64).reshape(self.shape)
 
     def sample(
         self, n: int, *, diagonal: bool = True, temperature: float = 1.0, rng: Seed = None
     ) -> Array:
         """Labels (n, *S) of η = μ + temperature · (Γz + √Ψ ε); `diagonal=False` leaves out ε."""
-        rivals, draws = self._sampler(n, diagonal, temperature, rng)
-        labels = np.tile(rivals.winners.astype(np.int64), (n, 1))
-        for sample, drawn in zip(labels, draws, strict=True):
-            sample[rivals.pixels] = drawn
-        return labels.reshape(n, *self.shape)
+        draws = Draws(self._parameters, n, diagonal, temperature, rng)
+        return draws.labels().reshape(n, *self.shape)
 
     def sample_areas(
         self,
@@ -442,44 +337,7 @@ class FactorModel:
 
         A thread that passes `stop` shows no progress, and that event raises `InterruptedError`.
         """
-        rivals, draws = self._sampler(n, diagonal, temperature, rng)
-        count = partial(count_labels, classes=self.n_classes)
-        areas = np.tile(count(rivals.winners) - count(rivals.winners[rivals.pixels]), (n, 1))
-        for index in shown(range(n), "sampling areas", stop is None):
-            if stop is not None and stop.is_set():
-                raise InterruptedError
-            areas[index] += count(next(draws))
-        return areas
-
-    def _sampler(
-        self, n: int, diagonal: bool, temperature: float, rng: Seed
-    ) -> tuple[Rivals, Iterator[Array]]:
-        """The rivals that can win, and for each sample the labels of their pixels."""
-        if not 0 <= temperature < math.inf:
-            raise ValueError(f"temperature must be finite and at least 0, got {temperature!r}")
-        rng, reach = np.random.default_rng(rng), REACH * temperature
-        factors = temperature * rng.standard_normal((check_count(n, "n", 0), self.rank))
-        rivals = self.varying_rivals if reach <= REACH else self._adjusted(self._held_rivals(reach))
-        rivals = rivals.near(reach, diagonal=diagonal)
-        if not (diagonal and (rivals.variances.any() or rivals.shared.any())):
-            return rivals, (leaders(rivals, z, np.empty(0)) for z in factors)
-
-        # Where in one sample's ε each contested pixel's winner, and each rival, finds its own
-        size, contested = len(rivals.winners) * self.n_classes, len(rivals.pixels)
-        if size <= SMALL:
-            winners = rivals.pixels * self.n_classes + rivals.winners[rivals.pixels]
-            others = rivals.owners * self.n_classes + rivals.classes
-        else:
-            size = contested + len(rivals.gaps)
-            winners, others = np.arange(contested), np.arange(contested, size)
-        winners = rivals.by_row(winners)
-        own, shared = np.sqrt(rivals.variances), rivals.by_row(np.sqrt(rivals.shared))
-
-        def draw(z: Array) -> Array:
-            noise = temperature * rng.standard_normal(size)
-            return leaders(rivals, z, own * noise[others] - shared * noise[winners])
-
-        return rivals, map(draw, factors)
+        return Draws(self._parameters, n, diagonal, temperature, rng).areas(stop)
 
     def probabilities(self, *, n: int = 256, rng: Seed = 0) -> Array:
         """The expected softmax E[softmax(μ + Γz + √Ψ ε)], (*S, C).
@@ -491,30 +349,11 @@ class FactorModel:
         Each pixel's own Gaussian is integrated on `n` Sobol points, rounded up to a power of two,
         so the result does not depend on the rotation.
         """
-        rivals = self._held_rivals() if self._fade is None else self.rivals
-        points = normal_points(self.n_classes - 1, n, rng)
-        result = np.empty((len(rivals.winners), self.n_classes))
-
-        def fill(part: slice) -> None:
-            inside = rivals.span(slice(*np.searchsorted(rivals.pixels, (part.start, part.stop))))
-            mean = self._held.means(np.arange(part.start, part.stop))
-            with_dropped(inside, points, part.start, mean, result[part])
-
-        in_parallel(fill, chunks(len(result)), "probabilities")
-        return result.reshape(*self.shape, self.n_classes)
+        return dense_softmax(self._parameters, n, rng)
 
     def sparse_probabilities(self, *, n: int = 256, rng: Seed = 0) -> SparseProbabilities:
         """`probabilities` for the contested pixels and their rivals alone."""
-        from scipy.sparse import csr_array
-
-        rivals = self._held_rivals() if self._fade is None else self.rivals
-        work = partial(expected_softmax, points=normal_points(self.n_classes - 1, n, rng))
-        parts = in_parallel(work, rivals.spans(), "probabilities")
-        classes, values = map(np.concatenate, zip(*parts, strict=True))
-        starts = rivals.starts + np.arange(len(rivals.starts))
-        starts = starts.astype(np.int32 if len(values) < 2**31 else np.int64)
-        table = csr_array((values, classes, starts), (len(rivals.pixels), self.n_classes))
-        return SparseProbabilities(self.shape, rivals.winners, rivals.pixels, table)
+        return sparse_softmax(self._parameters, n, rng)
 
     def plausibility(self, z: Any) -> float:
         """The share of random samples that lie farther out than z: P(χ²_R ≥ ‖z‖²)."""
@@ -553,7 +392,7 @@ class FactorModel:
     def rotated(self, matrix: Any, *, name: str = "custom") -> "FactorModel":
         """The same distribution with loadings Γ @ matrix, for an orthogonal matrix (R, R)."""
         matrix, model = as_orthogonal(matrix, self.rank, "matrix"), copy.copy(self)
-        model._turn = matrix if self._turn is None else self._turn @ matrix
+        model._parameters = self._parameters.turned(matrix)
         model.rotation, model.rotation_name = self.rotation @ matrix, name
         return model
 
@@ -575,7 +414,7 @@ class FactorModel:
             box = mask[tuple(slice(max(axis.min() - 1, 0), axis.max() + 2) for axis in places)]
             weights = np.minimum(ndimage.distance_transform_edt(box)[box] / (soft + 1), 1)
         model = copy.copy(self)
-        model._fade = pixels, weights * self._weights(pixels)
+        model._parameters = self._parameters.faded(pixels, weights)
         return model
 
     def part(self, where: Where) -> "FactorModel":
@@ -584,14 +423,9 @@ class FactorModel:
         >>> uq.FactorModel(np.zeros((6, 5, 3)), np.ones((6, 5, 3, 2))).part(np.s_[:4, 1:]).shape
         (4, 4)
         """
-        pixels, model = self._pixels(where), copy.copy(self)
-        model._turn, model._fade = None, None
+        pixels, model = self._parameters.pixels(where), copy.copy(self)
+        model._parameters = self._parameters.part(pixels)
         model.shape, model.grid = pixels.shape, Grid(pixels.shape)
-        if isinstance(self._held, Rivals):
-            model._held = self.rivals.take(pixels.ravel())
-        else:
-            mean, loadings, diag = self.rows(pixels)
-            model._held = DenseArrays(mean, loadings, diag if self._has_diag() else None, -1)
         places = np.unravel_index(pixels, self.shape)
         model.image = None if self.image is None else self.image[places]
         model.labels = None if self.labels is None else self.labels[..., *places]
@@ -613,12 +447,7 @@ class FactorModel:
 
     def save(self, path: PathLike) -> None:
         """Write everything to one versioned .npz file, atomically; `uq.load` reads it."""
-        arrays: dict[str, Any]
-        if isinstance(self._held, Rivals):
-            arrays = self.rivals.to_arrays()
-        else:
-            arrays = {name: self._dense(name) for name in ("mean", "loadings")}
-            arrays["diag"] = self._dense("diag") if self._has_diag() else None
+        arrays = self._parameters.to_arrays()
         arrays |= {"image": self.image, "labels": self.labels, "rotation": self.rotation}
         arrays["stored_rotations"] = np.array(list(self.stored_rotations.values()))
         FORMAT.save(

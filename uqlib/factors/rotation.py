@@ -12,10 +12,10 @@ from .._progress import progress_bar
 from ._fast.optimise import DENSE_RANK, Descent, principal_axes, shuffled, tidied
 from ._fast.parallel import in_parallel
 from ._fast.sample import TASK, PixelSampler
+from .compact.rivals import REACH
 from .criteria import Objective, from_sums, loading_rows, loadings_objective, power_sums
 from .flows import SparseFlows, map_flows
 from .model import FactorModel, check_model
-from .rivals import REACH
 
 ROTATIONS = (
     "unrotated",

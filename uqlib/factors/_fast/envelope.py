@@ -15,7 +15,7 @@ from .parallel import helper, kernel
 from .pixels import squared_slope
 
 if TYPE_CHECKING:
-    from ..rivals import Rivals
+    from ..compact.rivals import Rivals
 
 FAR = 8.5  # the tail beyond is below 1e-17
 _STEP = 1 / 128

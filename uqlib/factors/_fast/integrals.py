@@ -17,7 +17,7 @@ from .parallel import helper, kernel
 from .pixels import NEGLIGIBLE, softmax_bound, squared_slope
 
 if TYPE_CHECKING:
-    from ..rivals import Rivals
+    from ..compact.rivals import Rivals
 
 HOPELESS = 6.0  # a rival this many standard deviations behind wins less than once in 1e9
 MILD = 5.0  # a variance of a lead

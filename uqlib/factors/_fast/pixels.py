@@ -9,7 +9,7 @@ from ..._checks import Array
 from .parallel import helper, kernel
 
 if TYPE_CHECKING:
-    from ..rivals import Rivals
+    from ..compact.rivals import Rivals
 
 NEGLIGIBLE = 1e-4  # a class with less of the expected softmax is held at its mean logit
 

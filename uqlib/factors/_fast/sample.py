@@ -19,7 +19,7 @@ from .parallel import in_parallel
 from .pixels import nearest_rivals
 
 if TYPE_CHECKING:
-    from ..rivals import Rivals
+    from ..compact.rivals import Rivals
 
 REACH = 4.0  # the search ignores classes that need a larger |z| under every rotation
 RIVALS = 6  # and all but this many of the nearest

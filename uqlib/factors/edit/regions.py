@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._checks import Array
 from ..._chunks import chunks
-from ..rivals import REACH
+from ..compact.rivals import REACH
 
 if TYPE_CHECKING:
     from ..model import FactorModel

@@ -1,8 +1,14 @@
-"""A factor model from frozen features and a few labelled points."""
+"""A factor model from frozen features and a few labelled points.
+
+The features φ are centred and scaled to length 1. Each class has weights w ~ N(0, s²I), and its
+centred one-hot label at a point is φᵀw plus noise of variance s²·`noise`. With the points' features
+Φ (n, F), labels Y (n, C) and K = ΦΦᵀ + noise·I, the posterior has the mean ΦᵀK⁻¹Y and the
+covariance s²(I − ΦᵀK⁻¹Φ), and s² = tr(YᵀK⁻¹Y) / n(C − 1) is the most likely scale.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import ndimage, special
@@ -10,11 +16,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 
 from ..._checks import Array, as_finite, check_count
 from ..._progress import shown
-from ...io import as_raster
 from .details import as_class_names, as_label, as_pixel
-
-if TYPE_CHECKING:
-    from ..model import FactorModel
 
 SHARPNESS = 10.0  # logits for each unit of the regression, whose targets lie 1 apart
 THRESHOLD = 0.25  # what a class's regression must pass to win against the background
@@ -23,53 +25,23 @@ MOST_CELLS = 20_000  # that take part in choosing the factors
 MOST_STRETCH = 4  # a grid that is taller than its picture by more was given channel-first
 
 
-def from_features(
-    cls: "type[FactorModel]",
+def fit_features(
     features: Any,
     points: Mapping[Any, int | str],
-    *,
-    background: int | str | None = None,
-    rank: int = 10,
-    noise: float = 0.3,
-    shape: Sequence[int] | None = None,
-    class_names: Sequence[str] | None = None,
-    colors: Sequence[Any] | None = None,
-    image: Any = None,
-    labels: Any = None,
-    progress: bool = True,
-) -> "FactorModel":
-    """Segment by Bayesian linear regression from `features` (*G, F) to {pixel: class}.
-
-    The features φ are centred and scaled to length 1. Each class has weights w ~ N(0, s²I), and
-    its centred one-hot label at a point is φᵀw plus noise of variance s²·`noise`. With the
-    points' features Φ (n, F), labels Y (n, C) and K = ΦΦᵀ + noise·I, the posterior has the mean
-    ΦᵀK⁻¹Y and the covariance s²(I − ΦᵀK⁻¹Φ), and s² = tr(YᵀK⁻¹Y) / n(C − 1) is the most likely
-    scale (Rasmussen & Williams 2006, ch. 2). The factors are the `rank` directions of that
-    posterior which move the probabilities most; there are at most F·(C − 1).
-
-    What resembles no point goes to the `background`: by default the class of that name, or class
-    0 of two unnamed ones. The other classes then have labels of 0 and 1, and must pass 0.25 to
-    win. Any other class that no point shows is never predicted.
-
-    The grid G may be coarser than the picture, as a ViT's patches are. The model is then enlarged
-    linearly to `shape`, by default that of `image`, and `points` are pixels of that shape.
-    Classes are indices or names; without `class_names`, names count in order of appearance.
-    A point can be outvoted by others with similar features; `edit` honours every click.
-
-    >>> features = np.eye(3)[[0, 0, 1, 1, 2, 2]]  # three surfaces, of which two get a point
-    >>> model = uq.FactorModel.from_features(features, {0: "cat", 2: "room"}, background="room")
-    >>> [model.class_names[k] for k in model.predict()]
-    ['cat', 'cat', 'room', 'room', 'room', 'room']
-    """
+    background: int | str | None,
+    rank: int,
+    noise: float,
+    shape: Sequence[int] | None,
+    class_names: Sequence[str] | None,
+    progress: bool,
+) -> tuple[Array, Array, tuple[str, ...]]:
+    """The mean, loadings and class names of `FactorModel.from_features`."""
     features = as_finite(features, "features")
     if not 2 <= features.ndim <= 4 or not features.size:
         raise ValueError(f"features must have shape (*G, F), 1D to 3D, got {features.shape}")
     if not 0 < noise < math.inf:
         raise ValueError(f"noise must be a positive number, got {noise!r}")
     grid = features.shape[:-1]
-    if image is not None:
-        image = as_raster(image, "image", "image")
-        shape = image.shape[: len(grid)] if shape is None else shape
     shape = _checked_shape(shape, features.shape)
     names, classes, rest = _classes(points, class_names, background)
     used = np.unique(classes if rest is None else [*classes, rest])
@@ -98,15 +70,7 @@ def from_features(
         loadings[..., used, j] = enlarge((unit @ change).astype(dtype), shape)
     logits = np.full((*shape, len(names)), SWITCHED_OFF, dtype)
     logits[..., used] = enlarge(mean.astype(dtype), shape)
-    return cls(
-        logits,
-        loadings,
-        class_axis=-1,
-        class_names=names,
-        colors=colors,
-        image=image,
-        labels=labels,
-    )
+    return logits, loadings, names
 
 
 def unit_features(features: Array) -> Array:

@@ -1,7 +1,6 @@
 """Fit a factor model to sampled logits or probabilities by principal components."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,17 +8,13 @@ from ..._checks import Array, as_finite, check_count
 from ..._chunks import chunks
 from ..._progress import shown
 from ...io import Members
-from ..rivals import DROPPED, Rivals
-from .arrays import DenseArrays, check_classes_last
+from ..compact.dense import DenseArrays, check_classes_last
+from ..compact.rivals import DROPPED, Rivals
 
 SLACK = 0.02  # in a sum of probabilities that were saved in 8 or 16 bits
 BLOCK = 2**18  # values that are handled at a time
 LEAST = 1e-4  # no class with more of the mean probability is dropped
-
-
-class Fit(NamedTuple):
-    parameters: DenseArrays | Rivals
-    explained_variance: float
+Fit = tuple[DenseArrays | Rivals, float]  # the parameters, and the variance that factors explain
 
 
 def choose_rank(rank: int | None, n: int) -> int:
@@ -63,7 +58,7 @@ def fit_logits(members: Members, rank: int, check_axes: bool, progress: bool) ->
     for part in shown(parts, "fitting the factors", progress):
         loadings[part], diag[part] = _split(deviations(part), mixing)
     arrays = mean.reshape(shape), loadings.reshape(*shape, rank), diag.reshape(shape)
-    return Fit(DenseArrays(*arrays, class_axis=-1), explained)
+    return DenseArrays(*arrays, class_axis=-1), explained
 
 
 def _components(blocks: Iterable[Array], shape: tuple[int, ...], rank: int) -> tuple[Array, float]:
@@ -134,7 +129,7 @@ def fit_probabilities(members: Members, rank: int, progress: bool) -> Fit:
         out.gaps[:] = np.log(mean[top] / mean[rows]) * np.sqrt(1 + np.pi * variance / 8)
         out.classes[:], out.slopes[:] = classes[entries][rows], slopes
         out.variances[:], out.shared[:] = diag[rows], diag[tops[sizes > 1]]
-    return Fit(rivals, explained)
+    return rivals, explained
 
 
 def _in_doubt(members: Members, progress: bool) -> tuple[Array, Array, Array, Array]:

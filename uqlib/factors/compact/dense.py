@@ -9,7 +9,7 @@ from ..._checks import Array, as_finite
 from ..._chunks import chunks
 from .._fast.parallel import in_parallel
 from .._fast.pixels import fill_rivals, mark_rivals
-from ..rivals import DROPPED, REACH, Rivals
+from .rivals import DROPPED, REACH, Rivals
 
 LEAST_SIDE, LEAST_LINE = 16, 21  # a shorter last axis always counts classes
 MOST_CLASSES = 2**16
@@ -54,8 +54,9 @@ class DenseArrays:
 
         self.mean, self.loadings = flat_copy(arrays[0]), flat_copy(arrays[1])
         self.diag = None if diag is None else flat_copy(arrays[2])
-        if self.mean.shape[1] > MOST_CLASSES:
-            raise ValueError(f"mean has {self.mean.shape[1]} classes; {MOST_CLASSES} is the limit")
+        self.n_classes, self.rank = self.loadings.shape[1:]
+        if self.n_classes > MOST_CLASSES:
+            raise ValueError(f"mean has {self.n_classes} classes; {MOST_CLASSES} is the limit")
 
     @property
     def nbytes(self) -> int:

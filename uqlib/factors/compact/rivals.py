@@ -7,18 +7,14 @@ pixel is described by how its other classes differ from the winner, and most can
 - the dropped classes of a pixel together hold at most `DROPPED` of its expected softmax.
 """
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._checks import Array, as_finite
-from .._chunks import chunks
-from ._fast.parallel import in_parallel
-from ._fast.pixels import leaders
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+from ..._checks import Array, as_finite
+from ..._chunks import chunks
+from .._fast.parallel import in_parallel
+from .._fast.pixels import leaders
 
 REACH = 6.0
 DROPPED = 5e-4
@@ -80,6 +76,15 @@ class Rivals(NamedTuple):
         if not fits or max(winners.max(), counts.max(), rivals.classes.max(initial=0)) >= classes:
             raise ValueError("its rivals do not fit its shape and classes")
         return rivals
+
+    @property
+    def rivals(self) -> "Rivals":
+        """Itself, so that it reads as `DenseArrays` do."""
+        return self
+
+    @property
+    def rank(self) -> int:
+        return int(self.slopes.shape[1])
 
     @property
     def nbytes(self) -> int:
@@ -157,7 +162,7 @@ class Rivals(NamedTuple):
         """`means`, Γ (k, C, R) and Ψ (k, C). The winner and dropped classes have no loadings."""
         part = self.take(pixels)
         mean, rivals = part._means(), (part.owners, part.classes)
-        loadings = np.zeros((*mean.shape, self.slopes.shape[1]), mean.dtype)
+        loadings = np.zeros((*mean.shape, self.rank), mean.dtype)
         diag = np.zeros_like(mean)
         loadings[rivals], diag[rivals] = part.slopes, part.variances
         diag[part.pixels, part.winners[part.pixels]] = part.shared
@@ -168,35 +173,6 @@ class Rivals(NamedTuple):
         mean[np.arange(len(mean)), self.winners] = 0
         mean[self.owners, self.classes] = -self.gaps
         return mean
-
-
-@dataclass(frozen=True, eq=False)
-class SparseProbabilities:
-    """The expected softmax of the contested `pixels`. Every other pixel is sure of its winner."""
-
-    shape: tuple[int, ...]  # S
-    winners: Array = field(repr=False)  # (P,)
-    pixels: Array = field(repr=False)  # (n,) flat indices, ascending
-    table: "csr_array" = field(repr=False)  # (n, C); a row sums to 1, and starts with the winner
-
-    @property
-    def n_classes(self) -> int:
-        return int(self.table.shape[1])
-
-    def at(self, pixels: Array) -> Array:
-        """The probabilities (k, C) at k flat indices."""
-        pixels = np.asarray(pixels)
-        result = (self.winners[pixels, None] == np.arange(self.n_classes)).astype(float)
-        places = np.searchsorted(self.pixels, pixels)
-        found = np.searchsorted(self.pixels, pixels, "right") > places
-        result[found] = self.table[places[found]].toarray()
-        return result
-
-    def totals(self) -> Array:
-        """Each class's probabilities summed over all pixels, (C,): its expected area."""
-        sure = count_labels(self.winners, self.n_classes)
-        sure -= count_labels(self.winners[self.pixels], self.n_classes)
-        return sure + np.bincount(self.table.indices, self.table.data, self.n_classes)
 
 
 def count_labels(labels: Array, classes: int) -> Array:

@@ -1,0 +1,1 @@
+"""How a model holds its parameters, and the draws and integrals that need only what is in doubt."""

@@ -1,0 +1,171 @@
+"""μ, Γ and Ψ of a model, read as rivals, at some pixels, or whole."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..._checks import Array
+from ..._chunks import chunks
+from .dense import DenseArrays, find_rivals, frozen
+from .rivals import REACH, Rivals
+
+Where = tuple[slice, ...] | Array  # a box, or flat indices of pixels in any shape
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """Rotating or fading a model shares what is `held`, and only notes what to do on reading."""
+
+    held: DenseArrays | Rivals
+    shape: tuple[int, ...]
+    turn: Array | None = None  # (R, R)
+    fade: tuple[Array, Array] | None = None  # the pixels that vary, and their factor on Γ and √Ψ
+
+    def turned(self, matrix: Array) -> "Parameters":
+        return replace(self, turn=matrix if self.turn is None else self.turn @ matrix)
+
+    def faded(self, pixels: Array, weights: Array) -> "Parameters":
+        return replace(self, fade=(pixels, weights * self._weights(pixels)))
+
+    def part(self, pixels: Array) -> "Parameters":
+        if isinstance(self.held, Rivals):
+            return Parameters(self._of_pixels(self.held, pixels.ravel()), pixels.shape)
+        mean, loadings, diag = self.rows(pixels)
+        dense = DenseArrays(mean, loadings, None if self.held.diag is None else diag, -1)
+        return Parameters(dense, pixels.shape)
+
+    # What is in doubt
+
+    @property
+    def unturned_rivals(self) -> Rivals:
+        """`rivals` without the cost of turning them, for what no rotation changes."""
+        return self.held.rivals if self.fade is None else self.rivals
+
+    @cached_property
+    def rivals(self) -> Rivals:
+        return self._adjusted(self.held.rivals, self.held.rivals.pixels)
+
+    @cached_property
+    def varying_rivals(self) -> Rivals:
+        if self.fade is None:
+            return self.rivals
+        inside = self._of_pixels(self.held.rivals, region := self.fade[0])
+        return inside._replace(winners=self.held.rivals.winners, pixels=region[inside.pixels])
+
+    def rivals_within(self, reach: float) -> Rivals:
+        """At least the rivals that can win within `reach` standard deviations, if they are held."""
+        if reach <= REACH or isinstance(self.held, Rivals):
+            return self.varying_rivals
+        found = find_rivals(self.held.mean, self.held.loadings, self.held.diag, reach)
+        return self._adjusted(found, found.pixels)
+
+    def varying_pixels(self) -> Array:
+        if isinstance(self.held, Rivals):
+            return self.varying_rivals.pixels.copy()
+        return self.pixels(None).ravel() if self.fade is None else self.fade[0].copy()
+
+    def _of_pixels(self, rivals: Rivals, pixels: Array) -> Rivals:
+        taken = rivals.take(pixels)
+        return self._adjusted(taken, pixels[taken.pixels])
+
+    def _adjusted(self, rivals: Rivals, contested: Array) -> Rivals:
+        """Turn and fade `rivals`, whose contested pixels have these flat indices in the model."""
+        rivals = rivals._replace(slopes=self._turned(rivals.slopes))
+        if self.fade is None:
+            return rivals
+        weights = self._weights(contested).astype(rivals.gaps.dtype)
+        by_row = rivals.by_row(weights)
+        return rivals._replace(
+            shared=rivals.shared * weights**2,
+            slopes=rivals.slopes * by_row[:, None],
+            variances=rivals.variances * by_row**2,
+        )
+
+    def _turned(self, loadings: Array) -> Array:
+        if self.turn is None:
+            return loadings
+        rows = loadings.reshape(math.prod(loadings.shape[:-1]), len(self.turn))
+        return (rows @ self.turn.astype(rows.dtype)).reshape(loadings.shape)
+
+    def _weights(self, pixels: Array) -> Array:
+        if self.fade is None:
+            return np.ones(len(pixels))
+        region, weights = self.fade
+        places = np.searchsorted(region, pixels)
+        return np.append(weights, 0)[places] * (np.append(region, -1)[places] == pixels)
+
+    # Some pixels
+
+    def pixels(self, where: Where | None) -> Array:
+        """Flat indices, in the shape of the box."""
+        if where is None:
+            return np.arange(math.prod(self.shape)).reshape(self.shape)
+        if not isinstance(where, tuple):
+            return np.asarray(where)
+        sides = (np.arange(length)[side] for length, side in zip(self.shape, where, strict=True))
+        return np.asarray(np.ravel_multi_index(np.ix_(*sides), self.shape))
+
+    def rows(self, pixels: Array) -> tuple[Array, Array, Array]:
+        mean, loadings, diag = self.held.rows(pixels.ravel())
+        if self.fade is not None:
+            weights = self._weights(pixels.ravel())[:, None]
+            loadings *= weights[..., None]
+            diag *= weights**2
+        shape = (*pixels.shape, self.held.n_classes)
+        loadings = self._turned(loadings).reshape(*shape, self.held.rank)
+        return mean.reshape(shape), loadings, diag.reshape(shape)
+
+    def logits(self, z: Array, pixels: Array) -> Array:
+        flat, held_z = pixels.ravel(), z if self.turn is None else self.turn @ z
+        logits = np.empty((len(flat), self.held.n_classes))
+        for part in chunks(len(flat)):
+            logits[part] = self.held.means(flat[part])
+            if z.any():
+                shifts = self.held.shifts(flat[part], held_z)
+                logits[part] += shifts * self._weights(flat[part])[:, None]
+        return logits.reshape(*pixels.shape, self.held.n_classes)
+
+    # All pixels
+
+    def labels(self, z: Array) -> Array:
+        if not z.any():
+            return self.held.rivals.winners
+        if isinstance(self.held, Rivals) or math.hypot(*z) <= REACH:
+            return self.varying_rivals.labels(z)
+        pixels = self.pixels(None).ravel()  # so far out, a class that was dropped can win
+        parts = [self.logits(z, pixels[part]).argmax(axis=1) for part in chunks(len(pixels))]
+        return np.concatenate(parts)
+
+    def whole(self, name: str) -> Array:
+        """`mean`, `loadings` or `diag`, read-only."""
+        as_given = name == "mean" or (self.turn is None and self.fade is None)
+        if isinstance(self.held, DenseArrays) and as_given:
+            array = getattr(self.held, name)
+        else:
+            pixels, index = self.pixels(None).ravel(), ("mean", "loadings", "diag").index(name)
+            first = self.rows(pixels[:0])[index]
+            array = np.empty((len(pixels), *first.shape[1:]), first.dtype)
+            for part in chunks(len(pixels)):
+                array[part] = self.rows(pixels[part])[index]
+        return frozen(array).reshape(*self.shape, *array.shape[1:])
+
+    @cached_property
+    def mean(self) -> Array:
+        return self.whole("mean")
+
+    @cached_property
+    def loadings(self) -> Array:
+        return self.whole("loadings")
+
+    @cached_property
+    def diag(self) -> Array | None:
+        is_given = isinstance(self.held, Rivals) or self.held.diag is not None
+        return self.whole("diag") if is_given else None
+
+    def to_arrays(self) -> dict[str, Array | None]:
+        """What a file holds: rivals, or dense arrays, whichever the model was made of."""
+        if isinstance(self.held, Rivals):
+            return dict(self.rivals.to_arrays())
+        return {"mean": self.mean, "loadings": self.whole("loadings"), "diag": self.diag}

@@ -1,0 +1,68 @@
+"""The expected softmax, of the contested pixels alone or of all."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ..._checks import Array, Seed
+from ..._chunks import chunks
+from .._fast.integrals import expected_softmax, normal_points, with_dropped
+from .._fast.parallel import in_parallel
+from .parameters import Parameters
+from .rivals import count_labels
+
+
+@dataclass(frozen=True, eq=False)
+class SparseProbabilities:
+    """The expected softmax of the contested `pixels`. Every other pixel is sure of its winner."""
+
+    shape: tuple[int, ...]  # S
+    winners: Array = field(repr=False)  # (P,)
+    pixels: Array = field(repr=False)  # (n,) flat indices, ascending
+    table: csr_array = field(repr=False)  # (n, C); a row sums to 1, and starts with the winner
+
+    @property
+    def n_classes(self) -> int:
+        return int(self.table.shape[1])
+
+    def at(self, pixels: Array) -> Array:
+        """The probabilities (k, C) at k flat indices."""
+        pixels = np.asarray(pixels)
+        result = (self.winners[pixels, None] == np.arange(self.n_classes)).astype(float)
+        places = np.searchsorted(self.pixels, pixels)
+        found = np.searchsorted(self.pixels, pixels, "right") > places
+        result[found] = self.table[places[found]].toarray()
+        return result
+
+    def totals(self) -> Array:
+        """Each class's probabilities summed over all pixels, (C,): its expected area."""
+        sure = count_labels(self.winners, self.n_classes)
+        sure -= count_labels(self.winners[self.pixels], self.n_classes)
+        return sure + np.bincount(self.table.indices, self.table.data, self.n_classes)
+
+
+def sparse_softmax(parameters: Parameters, n: int, rng: Seed) -> SparseProbabilities:
+    rivals = parameters.unturned_rivals
+    work = partial(expected_softmax, points=normal_points(rivals.n_classes - 1, n, rng))
+    parts = in_parallel(work, rivals.spans(), "probabilities")
+    classes, values = map(np.concatenate, zip(*parts, strict=True))
+    starts = rivals.starts + np.arange(len(rivals.starts))
+    starts = starts.astype(np.int32 if len(values) < 2**31 else np.int64)
+    table = csr_array((values, classes, starts), (len(rivals.pixels), rivals.n_classes))
+    return SparseProbabilities(parameters.shape, rivals.winners, rivals.pixels, table)
+
+
+def dense_softmax(parameters: Parameters, n: int, rng: Seed) -> Array:
+    rivals = parameters.unturned_rivals
+    points = normal_points(rivals.n_classes - 1, n, rng)
+    result = np.empty((len(rivals.winners), rivals.n_classes))
+
+    def fill(part: slice) -> None:
+        inside = rivals.span(slice(*np.searchsorted(rivals.pixels, (part.start, part.stop))))
+        mean = parameters.held.means(np.arange(part.start, part.stop))
+        with_dropped(inside, points, part.start, mean, result[part])
+
+    in_parallel(fill, chunks(len(result)), "probabilities")
+    return result.reshape(*parameters.shape, rivals.n_classes)
