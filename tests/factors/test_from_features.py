@@ -145,3 +145,8 @@ def test_the_model_lies_where_its_image_does(features, tmp_path):
     from_features(features, POINTS, image=tmp_path / "slice.nii").save(tmp_path / "model.npz")
     model = uq.load(tmp_path / "model.npz")
     assert model.shape == (12, 14) and model.grid.spacing == pytest.approx((0.5, 2))
+
+
+def test_points_without_classes_are_refused():
+    with pytest.raises(ValueError, match="points must be a dict"):
+        uq.FactorModel.from_features(np.eye(3), [0, 1])

@@ -177,3 +177,12 @@ def test_the_model_lies_on_the_grid_of_its_folds(tmp_path):
     assert np.allclose(model.probabilities(), fit(draws).probabilities(), atol=1e-5)
     with pytest.raises(ValueError, match="does not lie on"):
         fit(files, image=nifti(tmp_path / "other.nii", draws[0, ..., 0], np.eye(4)))
+
+
+def test_masks_and_blank_draws_do_not_pass_for_logits(rng):
+    with pytest.raises(ValueError, match="uint8 are masks"):
+        uq.FactorModel.from_samples(np.uint8(255 * (rng.random((4, 6, 7, 1)) > 0.5)))
+    logits = rng.normal(size=(4, 6, 7, 3))
+    logits[2] = 0
+    with pytest.raises(ValueError, match="draw 2 are all zero"):
+        uq.FactorModel.from_samples(logits)

@@ -12,7 +12,6 @@ from .edit.setting import Fingerprint, Setting
 from .fit.details import (
     PALETTE,
     as_class_names,
-    as_colors,
     as_image,
     as_label,
     as_orthogonal,
@@ -28,7 +27,6 @@ __all__ = [
     "ROTATIONS",
     "PALETTE",
     "as_class_names",
-    "as_colors",
     "as_image",
     "as_label",
     "as_orthogonal",

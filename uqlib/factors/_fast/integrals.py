@@ -36,7 +36,9 @@ def normal_points(dimensions: int, n: int, rng: Seed) -> Array:
 def _normal_points(dimensions: int, power: int, seed: int) -> Array:
     from scipy.stats import qmc  # slow to import
 
-    n, uniform = 2**power, qmc.Sobol(dimensions, rng=seed).random_base2(power).T
+    # The scrambling depends on the dimensions, and an idle class should not change the points.
+    n, sobol = 2**power, qmc.Sobol(max(dimensions, 64), rng=seed)
+    uniform = sobol.random_base2(power).T[:dimensions]
     edges = np.exp(-(special.ndtri(np.arange(n + 1) / n) ** 2) / 2) / np.sqrt(2 * np.pi)
     points = aligned_zeros(dimensions, n // LANES)
     points.flat = (-n * np.diff(edges))[(uniform * n).astype(int)]

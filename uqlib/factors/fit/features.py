@@ -39,6 +39,8 @@ def fit_features(
     features = as_finite(features, "features")
     if not 2 <= features.ndim <= 4 or not features.size:
         raise ValueError(f"features must have shape (*G, F), 1D to 3D, got {features.shape}")
+    if not isinstance(points, Mapping):
+        raise ValueError(f"points must be a dict {{pixel: class}}, got {type(points).__name__}")
     if not 0 < noise < math.inf:
         raise ValueError(f"noise must be a positive number, got {noise!r}")
     grid = features.shape[:-1]

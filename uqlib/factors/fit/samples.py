@@ -32,11 +32,18 @@ def fit_logits(members: Members, rank: int, check_axes: bool, progress: bool) ->
         check_classes_last((*members.grid.shape, members.classes), "logits", (members.count,))
     draws = as_finite(members.array(progress), "logits")
     low, high = float(draws.min()), float(draws.max())
+    if draws.dtype.kind in "bu":
+        raise ValueError(
+            f"logits of type {draws.dtype} are masks or scaled probabilities; divide them by their "
+            "full scale, and pass output='probabilities'"
+        )
     if 0 <= low < high <= 1 + SLACK:
         raise ValueError(
             "these logits all lie between 0 and 1, as a softmax or a sigmoid does; pass "
             "output='probabilities', or the network's outputs from before that step"
         )
+    if low < high and (blank := [index for index, draw in enumerate(draws) if not draw.any()]):
+        raise ValueError(f"the logits of draw {blank[0]} are all zero, as after a failed run")
     scale = max(-low, high) or 1.0
     if not 1e-140 < scale < 1e140:
         raise ValueError(f"logits of size {scale:g} have variances beyond float64; rescale them")
