@@ -167,19 +167,20 @@ def test_plain_probabilities_are_a_model_without_factors(folds, tmp_path):
 
 
 def test_nothing_fills_the_dense_arrays_of_an_ensemble(folds, tmp_path):
-    shape, classes = (40, 50, 60), 40
+    shape, classes, folder = (40, 50, 60), 40, tmp_path / "folds"
+    folder.mkdir()
     for index, fold in enumerate(folds[:3]):
         volume = np.zeros((classes, *shape), np.float32)
         volume[0] = 1
         volume[:CLASSES, 0, :24, :20] = np.moveaxis(fold, -1, 0)
-        np.save(tmp_path / f"{index}.npy", volume)
+        np.save(folder / f"{index}.npy", volume)
 
     def work():
-        model = uq.rotate(uq.FactorModel.from_samples(tmp_path, output="probabilities")).model
+        model = uq.rotate(uq.FactorModel.from_samples(folder, output="probabilities")).model
         uq.rotate(model, "varimax"), uq.factors.score_factors(model), uq.entropy(model)
         model.sample_areas(3), model.predict([9, 9]), uq.expected_error(model)
         assert model.edit({(9, 9, 9): 39}).labels[9, 9, 9] == 39  # a class that was dropped there
-        model.save(tmp_path / "model.bin")
+        model.save(tmp_path / "model.npz")
 
     work()  # imports and compiles
     assert peak_bytes(work) < volume.nbytes / 2
