@@ -1,17 +1,13 @@
 """What the benchmarks share. Run each from the repository root: `python -m benchmarks.NAME`."""
 
-import os
 import statistics
 import time
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 from scipy import ndimage, special
 
 import uqlib as uq
-
-SHARED = Path(os.environ.get("UQLIB_REFERENCE", "../shared"))
 
 
 def once(work):
@@ -126,10 +122,3 @@ def street_model(shape=(1024, 2048), classes: int = 19, rank: int = 10, seed: in
         image=np.uint8((shades[truth] + rng.normal(0, 8, shape)).clip(0, 255)),
         labels=truth,
     )
-
-
-def print_table(header, rows) -> None:
-    """Print a Markdown table, ready for docs/measurements.md."""
-    for row in [header, ["---"] * len(header), *rows]:
-        print("| " + " | ".join(map(str, row)) + " |", flush=True)
-    print()
