@@ -7,32 +7,34 @@ import numpy as np
 from benchmarks.figures import record
 from benchmarks.ranges.predictions import TITLES, images
 from uqlib.calibration._inputs import as_prediction
-from uqlib.calibration.survey import balanced, draw, half_width
+from uqlib.calibration.survey import POOL, balanced, draw, half_width
 
 PARTS = {"audit": {"minutes": 4, "needs": ["camvid_ssn", "hippocampus_ensemble"]}}
 LEVEL, ANSWERS = 0.9, (100, 400)
-POOL, LONGEST, POOLS = 4096, 512, 200  # an audit's default questions, cut into runs of this length
+QUESTIONS, LONGEST = 4096, 512  # an audit's default, and the length of a simulated one
+DRAWN, POOLS = POOL * QUESTIONS, 32  # each pool is cut into 64 audits
 FIRST_LOOK = 10  # answers, from which on a person may stop
 
 
 def simulate(models, truths, pools: int = POOLS):
     """Estimates and half-widths after each answer, (runs, LONGEST, C + 2), as shares of the area.
 
-    One pass draws the questions of many audits, and each block of an audit's questions is as good
+    One pass draws the questions of many audits, and each block of a pool of questions is as good
     as its first. The third array has the half-widths of the usual interval, z standard errors.
     """
     rng = np.random.default_rng(0)
-    survey = draw(((as_prediction(model), 1) for model in models), pools * POOL, rng)
+    survey = draw(((as_prediction(model), 1) for model in models), pools * DRAWN, rng)
     starts = np.cumsum([0, *(truth.size for truth in truths)])
     truth = np.concatenate([labels.ravel() for labels in truths])
     n, results = np.arange(1, LONGEST + 1)[:, None], []
-    for part in np.split(np.arange(pools * POOL), pools):
+    for part in np.split(np.arange(pools * DRAWN), pools):
         pool = balanced(survey.take(part), rng)
         answers = truth[starts[pool.images] + pool.pixels]
-        terms = pool.terms(answers).reshape(POOL // LONGEST, LONGEST, -1)
+        terms = pool.terms(answers).reshape(DRAWN // LONGEST, LONGEST, -1)
         mean = terms.cumsum(axis=1) / n
         variance = ((terms**2).cumsum(axis=1) - n * mean**2).clip(0) / (n - 1).clip(1)
-        halves = [half_width(variance, n, w, LEVEL) for w in (pool.unseen_weights(), 0)]
+        unseen = pool.take(np.arange(QUESTIONS)).unseen_weights()
+        halves = [half_width(variance, n, w, LEVEL) for w in (unseen, 0)]
         results.append(np.float32([pool.totals() + mean, *halves] / survey.mapped.sum()))
     return np.concatenate(results, axis=1)
 

@@ -60,7 +60,7 @@ def test_the_benchmarks_person_gets_what_a_real_audit_gives():
     assert audit.areas().to_numpy()[:, 1:] == pytest.approx(ends[:3], rel=1e-5)
     assert audit.accuracy() == pytest.approx(ends[-1] / 292, rel=1e-5)
 
-    estimate, half, usual = 292 * benchmark.simulate(models, truth, pools=40)[:, :, 99, :3]
+    estimate, half, usual = 292 * benchmark.simulate(models, truth, pools=5)[:, :, 99, :3]
     off = np.abs(estimate - np.bincount(np.concatenate(truth, axis=None)))
     assert (off <= half).mean(axis=0).min() >= 0.87 and (usual < half).all()
 
@@ -216,7 +216,7 @@ def test_pixels_that_the_image_lacks_are_never_asked():
 def test_what_cannot_be_added_up_is_refused():
     p = simulate()[0]["west"]
     for message, models in {
-        "measured in mm², but 0 in pixels": [p, uq.io.Raster(p, (1, 1), bands=True)],
+        "measured in mm², but the first in pixels": [p, uq.io.Raster(p, (1, 1), bands=True)],
         "no pixel to ask about": [],
         "there is no pixel": p * np.nan,
         "has the classes": [random_model(class_names=list(names)) for names in ("abc", "bac")],

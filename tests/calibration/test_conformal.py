@@ -153,12 +153,16 @@ def test_images_of_another_extent_are_refused():
     for message, model in {
         "images of 30 to 30 pixels, got 120": models[0],
         "images of 30 to 30 pixels, got 6": models[0, :3, :2],
+        "images of 30 to 30 pixels, got 36": models[0, :6, :6],
         "got a list of 2": list(models[:2, :3, :5]),
         "images of 2 axes": models[:2, :3, :5],
     }.items():
         for method in (calibration.area_range, calibration.label_sets):
             with pytest.raises(ValueError, match=message):
                 method(model)
+    rows = [6, 9] * 5  # where the sizes seen differ, so may the next
+    varied = [models[i, : rows[i]] for i in range(10)], [labels[i, 0, : rows[i]] for i in range(10)]
+    assert uq.calibrate(*varied).area_range(models[0]).shape == (3, 2)
 
 
 def test_masks_missing_pixels_and_absent_raters_count_for_nothing():

@@ -32,31 +32,24 @@ class Prediction(SparseProbabilities):
     class_names: tuple[str, ...]
     present: Array  # (P,): not missing
 
+    @property
+    def owners(self) -> Array:
+        """The flat index of the pixel of each of the table's entries."""
+        return self.pixels.repeat(np.diff(self.table.indptr))
+
     def chance_of(self, classes: Array) -> Array:
         """Each pixel's probability of the class that `classes` (P,) gives it."""
-        rows, result = self.table.tocoo(), (classes == self.winners).astype(self.table.dtype)
-        fits = rows.col == classes[self.pixels][rows.row]
-        result[self.pixels] = np.bincount(rows.row[fits], rows.data[fits], rows.shape[0])
+        result = (classes == self.winners).astype(float)
+        fits = self.table.indices == classes[self.owners]
+        result[self.pixels] = np.add.reduceat(self.table.data * fits, self.table.indptr[:-1])
         return result
-
-    def most_probable(self) -> tuple[Array, Array]:
-        """Each pixel's most probable class, not always its winner, and that probability."""
-        table, guess = self.table, self.winners.copy()
-        top = np.maximum.reduceat(table.data, table.indptr[:-1])
-        tops = np.where(table.data == top.repeat(np.diff(table.indptr)), table.indices, 2**15)
-        guess[self.pixels] = np.minimum.reduceat(tops, table.indptr[:-1])
-        confidence = np.ones(len(guess), top.dtype)
-        confidence[self.pixels] = top
-        return guess, confidence
 
     def areas(self, inside: Array) -> Array:
         return count_labels(self.winners[inside], self.n_classes)
 
-    def variances(self) -> sparse.csr_array:
-        """p(1 − p) of the contested pixels, (n, C)."""
-        result = self.table.copy()
-        result.data *= (1 - result.data).clip(0)
-        return result
+    def variances(self) -> Array:
+        """p(1 − p) of each of the table's entries."""
+        return self.table.data * (1 - self.table.data).clip(0)
 
 
 def unnamed(classes: int) -> tuple[str, ...]:
@@ -91,17 +84,19 @@ def as_prediction(model: Any, rng: Seed = 0) -> Prediction:
         )
     raster = io.as_raster(model, "image", "probabilities")
     rows = raster.array.reshape(-1, *raster.shape[-1:]).astype(float)
-    present = ~np.isnan(rows).any(axis=-1)
-    table = rows if present.all() else rows[present]
-    is_whole = (table >= 0).all() and (np.abs(table.sum(axis=-1) - 1) <= SUM_TOLERANCE).all()
-    if not (2 <= len(raster.shape) <= 4 and is_whole):
+    sums = rows.sum(axis=-1)
+    if not 2 <= len(raster.shape) <= 4 or (rows < 0).any() or (abs(sums - 1) > SUM_TOLERANCE).any():
         raise ValueError(
             "probabilities must be (*S, C), with one to three axes S, and sum to 1 over C; is this "
             f"array of shape {raster.shape} logits, channel-first, or one class's alone?"
         )
-    grid = replace(raster, bands=True, stacked=False).grid
-    found = rows.argmax(axis=1), np.flatnonzero(present), sparse.csr_array(table)
-    return Prediction(grid.shape, *found, grid, unnamed(rows.shape[1]), present)
+    grid, present = replace(raster, bands=True, stacked=False).grid, ~np.isnan(sums)
+    pixels, classes = np.flatnonzero(present), np.arange(rows.shape[1])
+    starts = len(classes) * np.arange(len(pixels) + 1)
+    entries = rows[present].ravel(), np.tile(classes, len(pixels)), starts
+    table = sparse.csr_array(entries, (len(pixels), len(classes)))  # far quicker than from dense
+    details = grid, unnamed(len(classes)), present
+    return Prediction(grid.shape, rows.argmax(axis=1), pixels, table, *details)
 
 
 def region(prediction: Prediction, mask: Any) -> Array:

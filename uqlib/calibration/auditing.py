@@ -2,23 +2,25 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from .. import io
 from .._checks import Array, Seed, check_count, check_level, choose
 from ..factors import FactorModel, as_class_names
 from ._inputs import Prediction, about, check_classes, predictions, unnamed
-from .survey import AT_RANDOM, Survey, balanced, draw, half_width
+from .survey import AT_RANDOM, POOL, Survey, balanced, draw
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 FORMAT = io.Archive("audit", 1)
 CANNOT_TELL = "cannot tell"
-MOST_PROBABILITIES = 10**7  # questions × classes
+MOST_PROBABILITIES = 2**22  # questions × classes
 
 
 class Question(NamedTuple):
@@ -36,23 +38,18 @@ class Accuracy(NamedTuple):
     high: float
 
 
+@dataclass(eq=False, repr=False)
 class Audit:
     """Questions about a set of images, the answers so far, and what follows; see `audit`."""
 
-    def __init__(
-        self,
-        survey: Survey,
-        images: Sequence[Any],
-        shapes: Sequence[Sequence[int]],
-        class_names: Sequence[str],
-        unit: str,
-        answers: Sequence[int] = (),
-    ) -> None:
-        self.survey, self.unit, self.class_names = survey, unit, tuple(class_names)
-        self.images, self.shapes = list(images), [tuple(shape) for shape in shapes]
-        self.path: Path | None = None  # where each answer is saved
-        self._answers = list(answers)  # "cannot tell" is the class after the last
-        self._saved: dict[Path, list[int]] = {}
+    survey: Survey
+    images: list[Any]  # their keys
+    shapes: list[list[int]]
+    class_names: tuple[str, ...]
+    unit: str
+    _answers: list[int] = field(default_factory=list)  # "cannot tell" is the class after the last
+    path: Path | None = None  # where each answer is saved
+    _saved: dict[Path, list[int]] = field(default_factory=dict)
 
     @property
     def n_answers(self) -> int:
@@ -93,23 +90,24 @@ class Audit:
         """
         import pandas as pd
 
-        values = np.c_[np.append(self.survey.mapped.sum(axis=0), 0), self._estimates(level)[:-1]]
+        values = np.c_[np.append(self.survey.mapped.sum(axis=0), 0), self._intervals(level)[:-1]]
         names = pd.Index([*self.class_names, CANNOT_TELL], name="class")
         table = pd.DataFrame(values, names, ["mapped", "estimate", "low", "high"])
-        return table.iloc[: len(self.class_names) + bool(self._untold())]
+        return table if self._untold() else table.iloc[:-1]
 
     def accuracy(self, level: float = 0.9) -> Accuracy:
         """The map's accuracy. "Cannot tell" counts as wrong, but for `high` as right."""
-        *_, untold, right = self._estimates(level) / self.survey.mapped.sum()
+        *_, untold, right = self._intervals(level) / self.survey.mapped.sum()
         high = min(right[2] + untold[2] * bool(self._untold()), 1)
         return Accuracy(float(right[0]), float(right[1]), float(high))
 
     def answers_to_halve(self, level: float = 0.9) -> int:
         """About how many more answers would halve the width of every class's interval."""
-        variance, half = self._errors(level)
-        unseen = self.survey.unseen_weights()
-        growth = 4 * (variance + unseen * half / 2) / (variance + unseen * half)
-        return math.ceil(max(self.n_answers, 1) * (growth[:-2].max() - 1))
+        n, unseen = self.n_answers, self.survey.unseen_weights()
+        half = self.survey.estimates(np.array(self._answers, int), check_level(level, "level"))[1]
+        # What `half_width` solves, solved again for the n that gives half of it
+        more = 3 * n - 2 * special.ndtri((1 + level) / 2) ** 2 * unseen / half
+        return max(math.ceil(more[:-2].max()), 2)
 
     def table(self) -> "DataFrame":
         """A row for each answer, with all that is needed to recompute the result.
@@ -202,7 +200,7 @@ class Audit:
         own, size = self.survey.take(self.survey.images == index), self.survey.pixel_areas[index]
         areas = prediction.areas(prediction.present)
         if (
-            prediction.shape != self.shapes[index]
+            list(prediction.shape) != self.shapes[index]
             or not np.allclose(areas, own.mapped[index] / size, atol=1e-3 * areas.sum())
             or not np.allclose(prediction.at(own.pixels), own.probabilities, atol=0.02)
         ):
@@ -229,25 +227,18 @@ class Audit:
             self._answers = before
             raise
 
-    def _errors(self, level: float) -> tuple[Array, Array]:
-        terms, n = self.survey.terms(np.array(self._answers, int)), max(self.n_answers, 1)
-        variance = terms.var(axis=0, ddof=1) if n > 1 else np.zeros(terms.shape[1])
-        unseen = self.survey.unseen_weights()
-        return variance, half_width(variance, n, unseen, check_level(level, "level"))
-
-    def _estimates(self, level: float) -> Array:
+    def _intervals(self, level: float) -> Array:
         """Estimate, low and high of each class, "cannot tell" and "right", (C + 2, 3)."""
-        terms, total = self.survey.terms(np.array(self._answers, int)), self.survey.mapped.sum()
-        estimate = self.survey.totals() + terms.sum(axis=0) / max(len(terms), 1)
-        half = self._errors(level)[1] + (0 if len(terms) > 1 else np.inf)
-        return np.c_[estimate, (estimate - half).clip(0, total), (estimate + half).clip(0, total)]
+        answers, whole = np.array(self._answers, int), self.survey.mapped.sum()
+        totals, half = self.survey.estimates(answers, check_level(level, "level"))
+        return np.c_[totals, np.c_[totals - half, totals + half].clip(0, whole)]
 
 
 def restore(header: dict[str, Any], arrays: dict[str, Array]) -> Audit:
     """The audit in a file of `Audit.save`."""
     survey = Survey(*(arrays[name] for name in Survey._fields))
-    details = {key: header[key] for key in ("images", "shapes", "class_names", "unit")}
-    return Audit(survey, answers=arrays["answers"].tolist(), **details)
+    details = header["images"], header["shapes"], tuple(header["class_names"]), header["unit"]
+    return Audit(survey, *details, arrays["answers"].tolist())
 
 
 def _read(path: Path) -> Audit:
@@ -300,31 +291,30 @@ def audit(
         result.check(models, spacing=spacing, progress=progress)
         result.path, result._saved[path] = path, result._answers
         return result
-    keys: list[Any] = []
-    kinds: list[tuple[tuple[int, ...], tuple[str, ...], str]] = []
+    rng = np.random.default_rng(rng)
+    pool = POOL * 2 ** (check_count(questions, "questions") - 1).bit_length()
+    keys, shapes = [], []
+    names: tuple[str, ...] = ()
+    unit = ""
 
     def images() -> Iterator[tuple[Prediction, float]]:
+        nonlocal names, unit
         for key, prediction, units in _images(models, spacing, progress):
-            if questions * prediction.n_classes > MOST_PROBABILITIES:
+            names, unit = prediction.class_names, unit or units.name
+            if questions * len(names) > MOST_PROBABILITIES:
                 raise ValueError(f"questions × classes must be at most {MOST_PROBABILITIES:,}")
-            if kinds and units.name != kinds[0][2]:
+            if units.name != unit:
                 raise ValueError(
-                    f"image {key!r} is measured in {units.name}, but {keys[0]!r} in {kinds[0][2]}, "
-                    "so they cannot be added up; give each a grid, or audit them apart"
+                    f"image {key!r} is measured in {units.name}, but the first in {unit}, so they "
+                    "cannot be added up; give each a grid, or audit them apart"
                 )
             keys.append(key)
-            kinds.append((prediction.shape, prediction.class_names, units.name))
+            shapes.append(list(prediction.shape))
             yield prediction, units.scale
 
-    rng, pool = (
-        np.random.default_rng(rng),
-        2 ** (check_count(questions, "questions") - 1).bit_length(),
-    )
     survey = balanced(draw(images(), pool, rng), rng).take(np.arange(questions))
-    shapes, (_, names, unit) = [kind[0] for kind in kinds], kinds[-1]
     if names == unnamed(len(names)):
         names = as_class_names(class_names, len(names))
-    result = Audit(survey, keys, shapes, names, unit)
-    result.path = path
+    result = Audit(survey, keys, shapes, names, unit, path=path)
     result._keep([])  # a path that cannot be written fails now, not after the first answer
     return result

@@ -25,7 +25,8 @@ FORMAT = io.Archive("calibration", 2)
 # The probabilities at which a label set may be cut: from 0, and dense towards both ends.
 CUTS = np.append(0, special.expit(np.linspace(-20, 20, 4001)))
 ROUNDING = 1e-9  # 10 · (1 − 0.9) is a little less than 1
-SIZE_FACTOR = 1.5  # an image this much larger or smaller than any seen is of another kind
+# An image's size may lie beyond those seen by the factor by which they differ, within these limits.
+SIZE_FACTORS = 1.05, 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,8 +88,8 @@ class Calibration:
         if not self.needs_mask:
             self._check_size(prediction.present)
         cuts = self.class_cuts if per_class else np.full(self.n_classes, self.cut)
-        sets, rows = np.tile(cuts <= 0, (len(prediction.winners), 1)), prediction.table.tocoo()
-        sets[prediction.pixels[rows.row], rows.col] = rows.data >= cuts[rows.col]
+        sets, table = np.tile(cuts <= 0, (len(prediction.winners), 1)), prediction.table
+        sets[prediction.owners, table.indices] = table.data >= cuts[table.indices]
         sets[np.arange(len(sets)), prediction.winners] = sets[~prediction.present] = True
         return sets.reshape(*prediction.shape, -1)
 
@@ -110,7 +111,8 @@ class Calibration:
 
     def _check_size(self, inside: Array) -> None:
         _, least, most = self.extent or (0, 0, math.inf)
-        if not least / SIZE_FACTOR <= inside.sum() <= most * SIZE_FACTOR:
+        factor = np.clip(most / max(least, 1), *SIZE_FACTORS)
+        if not least / factor <= inside.sum() <= most * factor:
             raise ValueError(
                 f"the calibration is for {'masks' if self.needs_mask else 'images'} of {least:,} "
                 f"to {most:,} pixels, got {inside.sum():,}; calibrate on ones of this size"
@@ -194,7 +196,8 @@ def area_and_yardstick(prediction: Prediction, inside: Array) -> tuple[Array, Ar
 
     That is the error that independent pixels would give. It only shares width out among images.
     """
-    variance = inside[prediction.pixels].astype(float) @ prediction.variances()
+    variances = prediction.variances() * inside[prediction.owners]
+    variance = np.bincount(prediction.table.indices, variances, prediction.n_classes)
     return prediction.areas(inside), np.sqrt(1 + variance)
 
 

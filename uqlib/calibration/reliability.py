@@ -33,7 +33,7 @@ def reliability(
     rng: Seed = 0,
     progress: bool = True,
 ) -> Reliability:
-    """How often each pixel's most probable class is true, in equal bins of that probability.
+    """How often each pixel's predicted class is true, in equal bins of its probability.
 
     `models`, `labels` and `ignore_index` are as for `calibrate`. Every labelled pixel counts
     once, shared among its image's raters.
@@ -45,12 +45,12 @@ def reliability(
     inner_edges = np.linspace(0, 1, check_count(bins, "bins") + 1)[1:-1]
     totals, missing = np.zeros((3, bins)), 0
     for prediction, raters, inside in labelled(models, labels, None, ignore_index, rng, progress):
-        guess, confidence = prediction.most_probable()
+        confidence = prediction.chance_of(prediction.winners)
         index = np.searchsorted(inner_edges, confidence)
         missing += count_missing(prediction, raters, inside)
         for truth in raters:
             known = truth != VOID
-            counted = (known * confidence, truth == guess, known)
+            counted = (known * confidence, truth == prediction.winners, known)
             totals += np.array([np.bincount(index, one, bins) for one in counted]) / len(raters)
     if not totals.any():
         raise ValueError("there is no labelled pixel to compare with")

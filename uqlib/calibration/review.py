@@ -25,13 +25,13 @@ def expected_error(model: Any, *, rng: Seed = 0) -> float:
     """
     prediction = as_prediction(model, rng)
     classes, names = prediction.n_classes, prediction.class_names
-    rows, area = prediction.table.tocoo(), prediction.areas(prediction.present)
-    winners = prediction.winners[prediction.pixels]
-    steps = np.rint(rows.data.clip(0, 1) * STEPS).astype(int)
+    table, area = prediction.table, prediction.areas(prediction.present)
+    is_drawn = table.indices == prediction.winners[prediction.owners]
+    steps = np.rint(table.data.clip(0, 1) * STEPS).astype(int)
     shape = 2, classes, STEPS + 1  # outside and inside the class's mask, by probability
-    cells = np.ravel_multi_index((rows.col == winners[rows.row], rows.col, steps), shape)
+    cells = np.ravel_multi_index((is_drawn, table.indices, steps), shape)
     counts = np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
-    counts[1, :, -1] += area - np.bincount(winners, minlength=classes)  # the sure pixels
+    counts[1, :, -1] += area - prediction.areas(prediction.pixels)  # the sure pixels
     added, kept = counts[..., :0:-1].cumsum(axis=-1)  # true pixels at each threshold
 
     scored = np.array([name.casefold() != "background" for name in names])

@@ -10,6 +10,7 @@ from .._checks import Array
 from ._inputs import Prediction
 
 AT_RANDOM = 0.2  # of the questions, so that sure pixels are checked too
+POOL = 8  # times as many are drawn as can be asked, so that those asked lie more evenly
 BLUR = 1.5  # pixels; an overconfident model doubts too thin a line along each border
 TINY = 1e-12  # a model with no doubt at all is asked about evenly
 
@@ -47,7 +48,7 @@ class Survey(NamedTuple):
     def terms(self, answers: Array) -> Array:
         """(yᵢ − pᵢ) · area / chance for the first n questions, (n, C + 2)."""
         n, classes = len(answers), self.probabilities.shape[1]
-        truth = np.c_[np.eye(classes + 1)[answers], answers == self.labels[:n]]
+        truth = np.c_[answers[:, None] == np.arange(classes + 1), answers == self.labels[:n]]
         return (truth - self.guesses()[:n]) * self.weights[:n, None]
 
     def unseen_weights(self) -> Array:
@@ -60,6 +61,14 @@ class Survey(NamedTuple):
         is_mapped = np.append(self.mapped.any(axis=0), [False, True])
         variances = (guesses * (1 - guesses)).clip(0) * is_mapped + TINY
         return weights**2 @ variances / (weights @ variances)
+
+    def estimates(self, answers: Array, level: float) -> tuple[Array, Array]:
+        """The totals (C + 2,), and half of each one's interval."""
+        terms, n = self.terms(answers), len(answers)
+        totals = self.totals() + terms.sum(axis=0) / max(n, 1)
+        if n < 2:
+            return totals, np.full(len(totals), np.inf)
+        return totals, half_width(terms.var(axis=0, ddof=1), n, self.unseen_weights(), level)
 
 
 def half_width(variance: Any, n: Any, unseen: Any, level: float) -> Array:
@@ -75,8 +84,8 @@ def half_width(variance: Any, n: Any, unseen: Any, level: float) -> Array:
 
 def doubt(prediction: Prediction) -> Array:
     """√(Σₖ pₖ(1 − pₖ)) of each pixel, (P,), blurred before the root; 0 where it is missing."""
-    variance = np.zeros(prediction.shape, np.float32)
-    variance.ravel()[prediction.pixels] = prediction.variances().sum(axis=1)
+    variance = np.bincount(prediction.owners, prediction.variances(), len(prediction.present))
+    variance = variance.astype(np.float32).reshape(prediction.shape)
     blurred = ndimage.gaussian_filter(variance, BLUR, mode="nearest", truncate=3).ravel()
     return np.sqrt(blurred + TINY) * prediction.present
 
