@@ -297,12 +297,21 @@ def test_a_file_of_version_1_gives_the_ranges_that_it_gave():
     assert [opened.label_sets(model, per_class=x).sum() for x in (False, True)] == [154, 207]
 
 
+def test_probabilities_may_have_their_classes_first_or_be_one_channel():
+    models, labels = discs(10)
+    wanted = uq.calibrate(models, labels).area_range(models[0], mask=labels[0])
+    for given in (np.moveaxis(models, -1, 1), models[..., 1:], models[:, None, ..., 1]):
+        assert (uq.calibrate(given, labels).area_range(given[0], mask=labels[0]) == wanted).all()
+
+
 def test_bad_input_names_its_cause():
     models, labels = simulate(10)
     for message, arguments in {
-        "labels end after 9": (models, labels[:9]),
+        "more models than labels": (models, labels[:9]),
+        "fewer models than labels": (iter(models[:9]), labels),
+        "one-hot": (models, np.moveaxis(np.eye(3)[labels[:, 0]], -1, 1)),
         "carries no labels": ([random_model()],),
-        "logits, channel-first": (np.moveaxis(models, -1, 1), labels),
+        "must hold probabilities that sum to 1": (np.log(models), labels),
         "labels does not lie on the model": (models, labels[..., :5]),
         "has 4 classes, but an earlier one 3": ([models[0], random_model(classes=4)], labels[:2]),
     }.items():

@@ -2,10 +2,10 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from itertools import repeat
 from operator import length_hint
 from typing import Any
 
@@ -18,7 +18,6 @@ from .._progress import progress_bar
 from ..factors import FactorModel, SparseProbabilities, as_class_names, check_model, count_labels
 
 VOID = -1
-SUM_TOLERANCE = 0.01  # float16 and 8-bit files round this much
 UNKNOWN: Any = math.inf  # the length of a generator
 LISTED = Mapping | list | tuple | str | os.PathLike | io.Raster  # all else is read as a stream
 _ENDED: Any = object()
@@ -57,46 +56,39 @@ def unnamed(classes: int) -> tuple[str, ...]:
 
 
 def opened(model: Any) -> Any:
-    """A file's model or probabilities; anything else as it is."""
+    """A `FactorModel`, or a `Raster` of probabilities (*S, C), from a file or as it was given."""
     from ..loading import load
 
-    if not io.is_path(model):
-        return model
-    return load(model) if io.holds_model(model) else io.read_probabilities(model)
-
-
-def as_prediction(model: Any, rng: Seed = 0) -> Prediction:
-    """From a `FactorModel`, any network's probabilities (*S, C), or a file of either."""
-    model = opened(model)
-    if not hasattr(model, "__array__") and not isinstance(model, list | tuple):
-        model = check_model(model)
-        softmax, present = model.sparse_probabilities(rng=rng), np.ones(model.shape, bool).ravel()
-        pixels, table = softmax.pixels, softmax.table
-        if model.image is not None and np.isnan(model.image.min()):
-            present = ~np.isnan(model.image).reshape(len(present), -1).any(axis=1)
-            pixels, table = pixels[present[pixels]], table[present[pixels]]
-        details = model.grid, model.class_names, present
-        return Prediction(model.shape, softmax.winners, pixels, table, *details)
     if isinstance(model, list | tuple) and model and hasattr(model[0], "shape"):
         raise ValueError(
             f"model must be one image's prediction, got a list of {len(model)}; pass them one by "
             "one, or np.stack the slices of a volume"
         )
-    raster = io.as_raster(model, "image", "probabilities")
-    rows = raster.array.reshape(-1, *raster.shape[-1:]).astype(float)
-    sums = rows.sum(axis=-1)
-    if not 2 <= len(raster.shape) <= 4 or (rows < 0).any() or (abs(sums - 1) > SUM_TOLERANCE).any():
-        raise ValueError(
-            "probabilities must be (*S, C), with one to three axes S, and sum to 1 over C; is this "
-            f"array of shape {raster.shape} logits, channel-first, or one class's alone?"
-        )
-    grid, present = replace(raster, bands=True, stacked=False).grid, ~np.isnan(sums)
-    pixels, classes = np.flatnonzero(present), np.arange(rows.shape[1])
-    starts = len(classes) * np.arange(len(pixels) + 1)
-    entries = rows[present].ravel(), np.tile(classes, len(pixels)), starts
-    table = sparse.csr_array(entries, (len(pixels), len(classes)))  # far quicker than from dense
-    details = grid, unnamed(len(classes)), present
-    return Prediction(grid.shape, rows.argmax(axis=1), pixels, table, *details)
+    if io.is_path(model) and io.holds_model(model):
+        return check_model(load(model))
+    if io.is_path(model) or hasattr(model, "__array__") or isinstance(model, list | tuple):
+        return io.read_probabilities(model)
+    return check_model(model)
+
+
+def as_prediction(model: Any, rng: Seed = 0) -> Prediction:
+    """From a `FactorModel`, any network's probabilities, or a file of either."""
+    model = opened(model)
+    if isinstance(model, io.Raster):
+        rows = model.array.reshape(-1, model.shape[-1])
+        present, classes = ~np.isnan(rows.sum(axis=1)), rows.shape[1]
+        winners, pixels, names = rows.argmax(axis=1), np.flatnonzero(present), unnamed(classes)
+        starts = classes * np.arange(len(pixels) + 1)
+        entries = rows[present].ravel(), np.tile(np.arange(classes), len(pixels)), starts
+        table = sparse.csr_array(entries, (len(pixels), classes))  # far quicker than from dense
+    else:
+        softmax, names = model.sparse_probabilities(rng=rng), model.class_names
+        winners, pixels, table = softmax.winners, softmax.pixels, softmax.table
+        present = np.ones(len(winners), bool)
+        if model.image is not None and np.isnan(model.image.min()):
+            present = ~np.isnan(model.image).reshape(len(present), -1).any(axis=1)
+            pixels, table = pixels[present[pixels]], table[present[pixels]]
+    return Prediction(model.grid.shape, winners, pixels, table, model.grid, names, present)
 
 
 def region(prediction: Prediction, mask: Any) -> Array:
@@ -128,41 +120,36 @@ def as_raters(labels: Any, prediction: Prediction, ignore_index: int | None) -> 
             f"labels hold {values}, but the classes are 0 to {prediction.n_classes - 1}. Give a "
             "value that means void as ignore_index, or renumber with uq.io.read_labels(values=)"
         )
+    if len(array) == prediction.n_classes and (array.sum(axis=0) == 1).all():
+        raise ValueError("labels are one-hot, and would pass for raters; give their argmax(axis=0)")
     return np.where(known, array, np.int16(VOID)).astype(np.int16)
 
 
-def predictions(
-    models: Any, rng: Seed, progress: bool, **others: Any
-) -> Iterator[tuple[Any, Any, Prediction, list[Any]]]:
-    """Each model's key, itself, its prediction, and its partner in each of `others`."""
-    if isinstance(models, LISTED) and not isinstance(models, Mapping):
-        models = io.collect(models, "models", io.predictions_in)
-    partners = [_in_order(models, given, name) for name, given in others.items()]
-    stream = models.items() if isinstance(models, Mapping) else enumerate(models)
+def listed(models: Any) -> Any:
+    """A dict of the models, or their stream, which has no names and is never held whole."""
+    return io.collect(models, "models", io.predictions_in) if isinstance(models, LISTED) else models
+
+
+def predictions(models: Any, rng: Seed, progress: bool) -> Iterator[tuple[Any, Any, Prediction]]:
+    """Each of the `listed` models' key, itself, and its prediction."""
     names: tuple[str, ...] = ()
     with progress_bar(length_hint(models) or UNKNOWN, "images", progress) as advance:
-        for index, (entry, *rest) in enumerate(zip_longest(stream, *partners, fillvalue=_ENDED)):
-            for name, one in zip(["models", *others], [entry, *rest], strict=True):
-                if one is _ENDED:
-                    raise ValueError(f"each model needs a partner, but {name} end after {index}")
-            with about(entry[0]):
-                prediction = as_prediction(model := opened(entry[1]), rng)
+        for key, given in models.items() if isinstance(models, Mapping) else enumerate(models):
+            with about(key):
+                prediction = as_prediction(model := opened(given), rng)
                 check_classes(prediction, names or prediction.class_names, "an earlier one")
             if names == unnamed(len(names)):
                 names = prediction.class_names
-            yield entry[0], model, replace(prediction, class_names=names), rest
+            yield key, model, replace(prediction, class_names=names)
             advance()
 
 
-def _in_order(models: Any, given: Any, name: str) -> Iterable[Any]:
-    """`given` in the order of `models`. Streams have no names, and are never held whole."""
+def partners(models: Any, given: Any, name: str) -> Iterator[Any]:
+    """`given` in the order of the `listed` models."""
     if not isinstance(given, LISTED):
-        return given
+        return repeat(None) if given is None else iter(given)
     items = io.collect(given, name)
-    if not isinstance(models, Mapping):
-        return items.values()
-    keys = io.Items(dict.fromkeys(models), getattr(models, "has_names", True))
-    return io.pair(keys, items, name).values()
+    return iter((io.pair(models, items, name) if isinstance(models, Mapping) else items).values())
 
 
 @contextmanager
@@ -180,21 +167,24 @@ def labelled(
 
     Labels are void outside that region, and raters who labelled nothing in it are left out.
     """
-    others = {"labels": labels, "masks": masks}
-    others = {name: one for name, one in others.items() if one is not None}
     if isinstance(models, FactorModel):
-        models, others = [models], {name: [one] for name, one in others.items()}
-    for key, model, prediction, partners in predictions(models, rng, progress, **others):
-        given = dict(zip(others, partners, strict=True))
+        models, labels, masks = (None if one is None else [one] for one in (models, labels, masks))
+    models = listed(models)
+    truths, regions = partners(models, labels, "labels"), partners(models, masks, "masks")
+    for key, model, prediction in predictions(models, rng, progress):
+        truth, mask = next(truths, _ENDED), next(regions, _ENDED)
         with about(key):
-            if (truth := given.get("labels")) is None:
+            if truth is _ENDED or mask is _ENDED:
+                raise ValueError("there are more models than labels, or than masks")
+            if truth is None:
                 if (own := getattr(model, "labels", None)) is None:
                     raise ValueError("it carries no labels; pass labels, one for each model")
                 truth = np.where(own == VOID, np.nan, own)
-            raters = as_raters(truth, prediction, ignore_index)
-            inside = region(prediction, given.get("masks"))
+            raters, inside = as_raters(truth, prediction, ignore_index), region(prediction, mask)
         raters[:, ~inside] = VOID
         yield prediction, raters[(raters != VOID).any(axis=1)], inside
+    if next(truths, None) is not None or next(regions, None) is not None:
+        raise ValueError("there are fewer models than labels, or than masks")
 
 
 def count_missing(prediction: Prediction, raters: Array, inside: Array) -> int:

@@ -12,7 +12,7 @@ from scipy import special
 from .. import io
 from .._checks import Array, Seed, check_count, check_level, choose
 from ..factors import FactorModel, as_class_names
-from ._inputs import Prediction, about, check_classes, predictions, unnamed
+from ._inputs import Prediction, about, check_classes, listed, predictions, unnamed
 from .survey import AT_RANDOM, POOL, Survey, balanced, draw
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 FORMAT = io.Archive("audit", 1)
 CANNOT_TELL = "cannot tell"
-MOST_PROBABILITIES = 2**22  # questions × classes
+MOST_QUESTIONS = 2**15
 
 
 class Question(NamedTuple):
@@ -251,7 +251,7 @@ def _images(
 ) -> Iterator[tuple[Any, Prediction, io.Units]]:
     if isinstance(models, FactorModel) or hasattr(models, "__array__"):
         models = [models]
-    for key, _, prediction, _ in predictions(models, 0, progress):
+    for key, _, prediction in predictions(listed(models), 0, progress):
         with about(key):
             units = prediction.grid.units(spacing)
         yield key, prediction, units
@@ -291,8 +291,9 @@ def audit(
         result.check(models, spacing=spacing, progress=progress)
         result.path, result._saved[path] = path, result._answers
         return result
-    rng = np.random.default_rng(rng)
-    pool = POOL * 2 ** (check_count(questions, "questions") - 1).bit_length()
+    if check_count(questions, "questions") > MOST_QUESTIONS:
+        raise ValueError(f"questions must be at most {MOST_QUESTIONS:,}, got {questions:,}")
+    rng, pool = np.random.default_rng(rng), POOL * 2 ** int(questions - 1).bit_length()
     keys, shapes = [], []
     names: tuple[str, ...] = ()
     unit = ""
@@ -301,8 +302,6 @@ def audit(
         nonlocal names, unit
         for key, prediction, units in _images(models, spacing, progress):
             names, unit = prediction.class_names, unit or units.name
-            if questions * len(names) > MOST_PROBABILITIES:
-                raise ValueError(f"questions × classes must be at most {MOST_PROBABILITIES:,}")
             if units.name != unit:
                 raise ValueError(
                     f"image {key!r} is measured in {units.name}, but the first in {unit}, so they "
