@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import repeat
 from operator import length_hint
 from typing import Any
@@ -31,7 +32,7 @@ class Prediction(SparseProbabilities):
     class_names: tuple[str, ...]
     present: Array  # (P,): not missing
 
-    @property
+    @cached_property
     def owners(self) -> Array:
         """The flat index of the pixel of each of the table's entries."""
         return self.pixels.repeat(np.diff(self.table.indptr))
