@@ -189,6 +189,8 @@ def _raters(labels: Tensor, shape: tuple[int, ...], classes: int) -> Tensor:
         )
     if (raters != raters.long()).any():
         raise ValueError("labels hold fractions; resize masks by the nearest pixel")
-    if raters.shape[1] == classes and (raters.long().abs().sum(dim=1) == 1).all():
+    raters = raters.long()
+    is_one_hot = raters.shape[1] == classes and (raters.abs().sum(dim=1) == 1).all()
+    if is_one_hot and raters.flatten(2).diff().any():  # raters can disagree on a whole image
         raise ValueError("labels are one-hot, and would pass for raters; give labels.argmax(1)")
-    return raters.long()
+    return raters
