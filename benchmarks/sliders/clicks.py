@@ -26,10 +26,10 @@ PARTS = {
 }
 CLICKS, SHOWN = 10, (1, 2, 3, 5, 10)
 DATA = {  # what is scored, every how many images, and the fixed brushes' radii
-    "nodules": ("simulated nodules, IoU", 1, (0, 1, 1.5)),
+    "nodules": ("simulated nodules, IoU", 3, (0, 1, 1.5)),
     "lidc": ("LIDC crops, IoU", 1, (0, 1, 1.5)),
     "landsat": ("Landsat tiles, accuracy", 1, (2, 3, 4, 6)),
-    "camvid": ("CamVid frames, accuracy", 1, (7, 9, 12)),
+    "camvid": ("CamVid frames, accuracy", 4, (7, 9, 12)),
 }
 DEPTHS = (1, 1.25, 1.5, 2)  # radii of the sized brush, in depths of the click in its error
 EDIT, NO_FACTORS, ALONE = "`edit`", "`edit`, loadings at 0", "Factors alone"

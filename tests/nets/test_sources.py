@@ -122,6 +122,13 @@ def test_coarse_logits_give_maps_of_the_inputs_size(rng):
     assert np.allclose(nets.sample_outputs(network, images, n=1)[:, 0], large, atol=1e-5)
 
 
+@pytest.mark.parametrize(("kernel", "stride", "side"), [(5, 1, 28), (21, 1, 12), (3, 4, 32)])
+def test_a_lost_border_is_not_taken_for_a_coarse_grid(kernel, stride, side, rng):
+    network = nn.Sequential(nn.Conv2d(1, 2, kernel), nn.AvgPool2d(stride, ceil_mode=True))
+    maps = uq.uncertainty_maps(network, rng.normal(size=(1, 1, 32, 32)), n=1)
+    assert maps.entropy.shape == (1, side, side)
+
+
 def test_two_groups_share_their_draws_by_default(inputs):
     layer = nets.VariationalConv(3, 2, 1)
     together, alone = (uq.uncertainty_maps(layer, x, n=3).variance for x in (inputs, inputs[1:]))

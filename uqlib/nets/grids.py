@@ -62,12 +62,21 @@ def resize(grid: Tensor, shape: tuple[int, ...]) -> Tensor:
     return functional.interpolate(grid, tuple(shape), mode=_SMOOTH[len(shape)])
 
 
+def is_unpadded(network: nn.Module) -> bool:
+    """Whether some convolution loses a border, as in the first U-Net."""
+    return any(
+        layer.kernel_size > layer.stride and (layer.padding == "valid" or not any(layer.padding))
+        for layer in network.modules()
+        if isinstance(layer, CONVOLUTION)
+    )
+
+
 class Frame(NamedTuple):
     """What a network's first convolution sees, after any padding or resizing."""
 
     seen: Tensor  # of that shape, without data
     box: tuple[slice, ...]  # where the image lies in it
-    loses_borders: bool  # some convolution is unpadded
+    loses_borders: bool
 
     def onto(self, grid: Tensor, shape: tuple[int, ...]) -> Tensor:
         """Maps (B, F, *s) on a layer's cells, brought to the pixels of an image of `shape`."""
@@ -85,16 +94,11 @@ class Frame(NamedTuple):
 
 def frame_of(network: nn.Module, image: Tensor) -> Frame:
     """For a batch of one image, which is found in the frame by sending a ramp in its place."""
-    loses = any(
-        layer.kernel_size > layer.stride and (layer.padding == "valid" or not any(layer.padding))
-        for layer in network.modules()
-        if isinstance(layer, CONVOLUTION)
-    )
     layers = weighted_layers(network, image) if first_layer(network) else []
     name, seen = layers[0] if layers else ("", image)
     is_convolution = isinstance(network.get_submodule(name), CONVOLUTION)
     if not is_convolution or seen.ndim != image.ndim or seen.shape[2:] == image.shape[2:]:
-        return Frame(image.to("meta"), (), loses)
+        return Frame(image.to("meta"), (), is_unpadded(network))
     ramp = np.mean(np.meshgrid(*(np.linspace(0, 1, n) for n in image.shape[2:]), indexing="ij"), 0)
     low, span, caught = image.min(), (image.max() - image.min()).item() or 1, []
     for share in (ramp, 1 - ramp):
@@ -107,4 +111,4 @@ def frame_of(network: nn.Module, image: Tensor) -> Frame:
         profile = np.moveaxis(rise, axis, 0).reshape(rise.shape[axis], -1).sum(axis=1)
         start, stop = len(profile) - 1 - profile[::-1].argmin(), profile.argmax() + 1
         box.append(slice(start, stop) if start < stop else slice(None))
-    return Frame(seen, tuple(box), loses)
+    return Frame(seen, tuple(box), is_unpadded(network))

@@ -1,12 +1,13 @@
 """What a network returns, read as a prediction or as features."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from .grids import as_grid, resize
+from .grids import as_grid, is_unpadded, resize
 
 _KEYS = ("out", "logits")  # of torchvision and of transformers
 _SUM_SLACK = 0.01  # probabilities in half precision need it
@@ -22,7 +23,7 @@ def features_of(returned: Any) -> Tensor | None:
     return returned if isinstance(returned, Tensor) else None
 
 
-def prediction_of(returned: Any, batch: Tensor) -> Tensor:
+def prediction_of(returned: Any, batch: Tensor, network: nn.Module) -> Tensor:
     """A network's result, bare or in a dict. A coarse one is enlarged linearly to the batch."""
     result, got = returned, type(returned).__name__
     if isinstance(returned, Mapping):
@@ -35,9 +36,13 @@ def prediction_of(returned: Any, batch: Tensor) -> Tensor:
             f"'logits', but gave {got}. Wrap it in a module that picks the right output, or that "
             "turns its queries' masks into a score for each class and pixel"
         )
-    # A result that lacks only a border was cropped, not shrunk, and stays as it is.
-    is_coarse = result.ndim == batch.ndim > 2 and result.shape[-1] <= (batch.shape[-1] + 1) / 2
-    return resize(result, batch.shape[2:]) if is_coarse else result
+    side, cells = batch.shape[-1], result.shape[-1]
+    if not result.ndim == batch.ndim > 2 or cells > (side + 1) / 2:
+        return result
+    # A result that lacks a border, however wide, was cropped and not shrunk. It stays as it is.
+    stride = 2 ** round(math.log2(side / cells))
+    is_cropped = is_unpadded(network) and abs(side / stride - cells) >= 1
+    return result if is_cropped else resize(result, batch.shape[2:])
 
 
 def with_class_0(logits: Tensor, axis: int = 1) -> Tensor:

@@ -47,7 +47,7 @@ def _one_draw(network: nn.Module, batch: Tensor, dropout: bool) -> Tensor:
         returned = network(batch.clone())  # it may change its input in place
         if isinstance(returned, LowRankLogits):
             returned = returned.sample(1)[:, 0]
-    draw = prediction_of(returned, batch)
+    draw = prediction_of(returned, batch, network)
     if draw.isnan().any():
         raise ValueError(f"network returned NaN for inputs up to {batch.abs().max():.3g} in size")
     return draw
