@@ -13,7 +13,7 @@ MAY_USE = {
     "calibration": {"io", "factors"},
     "warp": {"io", "rft"},
     "inference": {"io", "rft", "warp"},
-    "explain": {"factors", "inference"},
+    "explain": {"io", "factors", "inference"},
     "datasets": {"io", "factors", "rft"},
     "nets": {"io", "factors", "datasets"},
     "viz": {"io", "factors", "calibration", "rft", "warp", "inference"},

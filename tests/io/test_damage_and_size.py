@@ -50,12 +50,11 @@ def disk_of(n_bytes):
 @pytest.mark.parametrize("name", SAVERS)
 def test_a_disk_that_fills_leaves_the_old_file(name):
     SAVERS[name](path := Path(name))
-    size = path.stat().st_size
-    path.write_bytes(b"old")
+    size = len(old := path.read_bytes())
     for room in (size - 40, size // 2):
         with pytest.raises(OSError), disk_of(room):
             SAVERS[name](path)
-        assert path.read_bytes() == b"old" and list(Path().iterdir()) == [path]
+        assert path.read_bytes() == old and list(Path().iterdir()) == [path]
 
 
 @pytest.mark.parametrize("name", ["a.npz", "a.pt", "a.nii.gz", "a.png", "a.tif"])

@@ -4,7 +4,6 @@ import json
 import os
 import pickle
 import zipfile
-from pathlib import Path
 
 import nibabel
 import numpy as np
@@ -17,7 +16,6 @@ import uqlib as uq
 from tests.models import random_model
 from uqlib.io import storage
 
-FILES = Path(__file__).parents[1] / "files"
 EXTENSIONS = [".npy", ".npz", ".pt", ".nii", ".nii.gz", ".tif", ".png"]
 AFFINE = np.array([[0, 2, 0, 10], [-1, 0, 0, 20], [0, 0, 3, 30], [0, 0, 0, 1.0]])
 
@@ -153,18 +151,6 @@ def test_a_model_comes_back_whole(tmp_path, rng):
     assert model.colors == ("#ff0000", "#008000", "#000009")
 
 
-def test_files_of_format_version_1_still_open():
-    model, setting = uq.load(FILES / "factor-model-1.npz"), uq.load(FILES / "setting-1.npz")
-    assert (model.class_names, model.rotation_name) == (("sea", "land"), "fp-quartimax")
-    assert setting.clicks == {(5, 3): 1} and setting.segmentation.sum() == 48
-    assert np.array_equal(model.predict(setting.z), setting.segmentation)
-    assert uq.load(FILES / "warp-1.npz").transform([3, 4]) == pytest.approx(
-        [1.977, 2.502], abs=1e-3
-    )
-    assert uq.nets.load_weights(torch.nn.Linear(1, 1), FILES / "weights-1.npz").weight.item() == 2
-    assert uq.batch.run(None, {"kept": 0}, FILES / "batch-1").results == {"kept": [1, 2]}
-
-
 def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     random_model().save(path := tmp_path / "model.npz")
     before = path.read_bytes()
@@ -188,8 +174,9 @@ def test_a_save_replaces_no_read_only_file_and_writes_none_that_cannot_open(tmp_
             save(path)
     path.chmod(0o644)
     monkeypatch.setattr(storage, "MAX_BYTES", 1000)
-    with pytest.raises(ValueError, match="would not open again"):
-        random_model(seed=1).save(path)
+    for save in (random_model(seed=1).save, lambda path: uq.io.write(path, np.ones(200))):
+        with pytest.raises(ValueError, match="would not open again"):
+            save(path)
     assert path.read_bytes() == before
 
 

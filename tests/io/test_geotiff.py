@@ -34,6 +34,8 @@ def geotiff(path, array, crs="EPSG:32618", transform=NORTH_UP, *, change=None, *
         ("EPSG:32618", NORTH_UP, {}, 600),
         ("EPSG:32618", NORTH_UP, {"geotiff_version": "1.1"}, 600),
         ("EPSG:32618", NORTH_UP, {"change": lambda f: f.update_tags(AREA_OR_POINT="Point")}, 600),
+        ("EPSG:25832+5783", NORTH_UP, {}, 600),
+        ("EPSG:26917", NORTH_UP, {"geotiff_version": "1.1"}, 600),
         ("EPSG:2263", TURNED, {}, 25 * (1200 / 3937) ** 2),
         (ALBERS, NORTH_UP, {}, 600),
         ("EPSG:4326", Affine(0.1, 0, 5, 0, -0.1, 60), {}, None),
@@ -44,7 +46,7 @@ def geotiff(path, array, crs="EPSG:32618", transform=NORTH_UP, *, change=None, *
 def test_gdal_finds_a_mask_where_its_image_is(rng, crs, transform, options, square_metres):
     geotiff("in.tif", rng.random((5, 6, 7), "f"), crs, transform, **options)
     grid = uq.io.read_image("in.tif").grid
-    assert np.allclose((grid.affine @ [2, 5, 0, 1])[:2], transform * (5.5, 2.5), rtol=0, atol=1e-6)
+    assert np.allclose((grid.affine @ [2, 5, 0, 1])[:2], transform @ (5.5, 2.5), rtol=0, atol=1e-6)
     expected = ("ha", pytest.approx(square_metres / 1e4)) if square_metres else ("pixels", 1)
     assert grid.units()[:2] == expected
     saved = uq.io.Grid(**json.loads(json.dumps(grid.to_json())))
@@ -71,7 +73,7 @@ def test_maps_of_another_place_or_system_are_refused():
     assert uq.io.read_maps(["a.tif", "same.tif"]).grid.crs == "EPSG:32618"
     with pytest.raises(ValueError, match="coordinate system is 'EPSG:32619'"):
         uq.io.read_maps(["a.tif", geotiff("b.tif", ones, "EPSG:32619")])
-    shifted = NORTH_UP * Affine.translation(0.5, 0)
+    shifted = NORTH_UP @ Affine.translation(0.5, 0)
     with pytest.raises(ValueError, match="another affine"):
         uq.io.read_maps(["a.tif", geotiff("b.tif", ones, transform=shifted)])
 
@@ -128,3 +130,12 @@ def test_alpha_hides_pixels_and_a_colour_table_hides_nothing(rng):
     classes, table = rgba[0] % 3, {0: (9, 9, 200), 1: (0, 0, 0), 2: (0, 200, 0)}
     geotiff("b.tif", classes, change=lambda file: file.write_colormap(1, table))
     assert np.array_equal(uq.io.read_map("b.tif"), classes)
+
+
+@pytest.mark.parametrize("step, dtype", [(1, "uint8"), (0.5, "float64"), (51, "float64")])
+def test_missing_pixels_are_written_as_no_data(step, dtype):
+    values = np.ma.array(step * np.arange(6).reshape(2, 3), mask=np.eye(2, 3))
+    uq.io.write("out.tif", values, like=geotiff("in.tif", np.ones((2, 3), "u1")))
+    with rasterio.open("out.tif") as file:
+        written = file.read(1, masked=True)
+    assert written.dtype == dtype and written.tolist() == values.tolist()

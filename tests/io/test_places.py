@@ -192,8 +192,27 @@ def test_palettes_that_differ_do_not_reach_a_calibration():
         picture = Image.fromarray(np.eye(6, 5, dtype="u1"))
         picture.putpalette(palette)
         picture.save(f"truth/{name}.png")
+        Path(name).mkdir()
+        picture.save(f"{name}/mask.png")
+    models, apart = {"a": random_model(), "b": random_model()}, ["a/mask.png", "b/mask.png"]
+    for labels in ("truth", dict(zip(models, apart, strict=True))):
+        with pytest.raises(ValueError, match="colors="):
+            uq.calibration.reliability(models, labels)
     with pytest.raises(ValueError, match="colors="):
-        uq.calibration.reliability({"a": random_model(), "b": random_model()}, "truth")
+        random_model(labels=apart)
+
+
+def test_masks_that_were_read_by_colour_keep_their_names():
+    Path("truth").mkdir()
+    models = {f"case_{seed}": random_model(seed=seed) for seed in (3, 2, 1)}
+    colours = np.eye(3, dtype="u1") * 200
+    for name, model in models.items():
+        uq.io.write(f"truth/{name}_L.png", colours[model.predict()])
+    labels = [uq.io.read_labels(file, colors=colours) for file in uq.io.files_in("truth")]
+    certain = {name: np.eye(3)[model.predict()] for name, model in models.items()}
+    assert uq.calibration.reliability(certain, labels).accuracy.tolist() == [1]
+    explorer = uq.explore(models, labels=labels)
+    assert np.array_equal(explorer.model.labels, models["case_3"].predict())
 
 
 def test_bare_folds_of_a_cube_are_not_laid_on_a_scan():
@@ -201,8 +220,9 @@ def test_bare_folds_of_a_cube_are_not_laid_on_a_scan():
     files = nnunet(draws, AFFINES["RAS"], beside=())
     scan = nifti("scan.nii", draws[0, ..., 0], AFFINES["RAS"])
     fit(files).save("model.npz")
-    with pytest.raises(ValueError, match="nnU-Net's order.*image="):
-        uq.explore("model.npz", image=scan)
+    for image in (scan, uq.io.Raster(draws[0, ..., 0], affine=AFFINES["RAS"])):
+        with pytest.raises(ValueError, match="nnU-Net's order.*image="):
+            uq.explore("model.npz", image=image)
     assert np.array_equal(fit(files, image=scan).predict(), draws.mean(axis=0).argmax(axis=-1))
 
 
@@ -246,7 +266,8 @@ def test_a_paired_test_pairs_by_name(rng):
         for index, one in enumerate(maps):
             np.save(f"{name}/{name}_{index}.npy", one)
     expected = uq.compare_models(a, b, rng=0).p_values
-    for second in ("vit", uq.io.files_in("vit")[::-1]):
+    backwards = uq.io.files_in("vit")[::-1]
+    for second in ("vit", backwards, list(map(uq.io.read_map, backwards))):
         assert np.array_equal(uq.compare_models("unet", second, rng=0).p_values, expected)
     Path("vit/vit_0.npy").rename("vit/vit_20.npy")
     with pytest.raises(ValueError, match="paired by name"):

@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._checks import Array
-from . import storage
 from .formats.npy import read_npz, write_npz
-from .storage import PathLike, atomic
+from .storage import PathLike, atomic, check_writable
 
 
 class Archive(NamedTuple):
@@ -25,11 +24,7 @@ class Archive(NamedTuple):
         header = json.dumps({"format": self.name, "version": self.version, **details})
         present = {key: np.asarray(array) for key, array in arrays.items() if array is not None}
         entries = {"uqlib": np.array(header), **present}
-        if (size := sum(array.nbytes for array in entries.values())) > storage.MAX_BYTES:
-            raise ValueError(
-                f"cannot save {path}: its {size / 2**30:,.1f} GiB are over the limit of "
-                f"{storage.MAX_BYTES / 2**30:g} GiB, so it would not open again"
-            )
+        check_writable(path, sum(array.nbytes for array in entries.values()))
         with atomic(path) as scratch, scratch.open("wb") as file:
             write_npz(file, entries)
 

@@ -13,12 +13,12 @@ from . import bands
 from .formats import EXTENSIONS, Format, format_named, png
 from .grid import Grid, common_grid
 from .raster import Contents, Raster
-from .storage import PathLike, atomic, check_size, is_path, reading
+from .storage import PathLike, atomic, check_size, check_writable, is_path, reading
 
 
 def _format(file: Path) -> Format:
     if file.is_dir():
-        raise ValueError("it is a folder; read_maps and read_images read those")
+        raise ValueError("it is a folder; use read_maps or read_images, or loop over files_in")
     if (kind := format_named(file)) is None:
         raise ValueError(f"its extension is none of {EXTENSIONS}")
     return kind
@@ -59,14 +59,14 @@ def read_image(
             raise ValueError(f"its axis {channel_axis} is one of space, and cannot count bands")
     axis = contents.band_axis if channel_axis is None else channel_axis
     array = contents.array if axis is None else np.moveaxis(contents.array, axis, -1)
-    return Raster.on(contents.grid, array, bands=axis is not None)
+    return Raster.on(contents.grid, array, bands=axis is not None, file=file)
 
 
 def read_map(path: PathLike, *, key: str | None = None) -> Raster:
     """One map (*S,). Grey that was saved as RGB, or with a grey palette, counts as one band."""
     with reading(path) as file:
         contents = read_data(file, key)
-        return Raster.on(contents.grid, bands.values(contents))
+        return Raster.on(contents.grid, bands.values(contents), file=file)
 
 
 def read_labels(
@@ -88,20 +88,20 @@ def read_labels(
         contents = read_data(file, key)
         if colors is not None:
             shown = _contents(file, key) if contents.is_indexed_data else contents
-            return Raster.on(contents.grid, bands.classes_by_colour(shown, colors))
+            return Raster.on(contents.grid, bands.classes_by_colour(shown, colors), file=file)
         if values is None and contents.palette is not None:
-            png.check_numbering(file, contents)
+            png.check_numbering([file, *png.neighbours(file)])
         advice = "give each class's colour, as in uq.io.read_labels(path, colors=['black', 'red'])"
         labels = bands.whole_numbers(bands.one_band(contents, advice), contents.step)
         labels = labels if values is None else bands.classes_of(labels, values, "values")
-        return Raster.on(contents.grid, labels)
+        return Raster.on(contents.grid, labels, file=file)
 
 
 def read_mask(path: PathLike, *, key: str | None = None) -> Raster:
     """A boolean mask (*S,): true where a value is not 0, or a colour not black, nor missing."""
     with reading(path) as file:
         contents = read_data(file, key)
-        return Raster.on(contents.grid, bands.mask(contents))
+        return Raster.on(contents.grid, bands.mask(contents), file=file)
 
 
 def write(path: PathLike, data: Any, *, like: Any = None, colors: Any = None) -> None:
@@ -120,6 +120,7 @@ def write(path: PathLike, data: Any, *, like: Any = None, colors: Any = None) ->
         data = _placed_like(data, read_image(like) if is_path(like) else like)
     if colors is not None and data.array.max() >= len(colors):
         raise ValueError(f"colors has {len(colors)} entries, but a label is {data.array.max()}")
+    check_writable(path, data.array.nbytes)
     kind.write(encoded := io.BytesIO(), data, None if colors is None else bands.as_rgb(colors))
     with atomic(path) as scratch:
         is_gzip = str(path).lower().endswith(".gz")
@@ -129,7 +130,7 @@ def write(path: PathLike, data: Any, *, like: Any = None, colors: Any = None) ->
 
 
 def _placed_like(data: Raster, like: Any) -> Raster:
-    grid: Grid = getattr(like, "grid", like)
+    grid = like if isinstance(like, Grid) else getattr(like, "grid", Grid(()))
     if grid == Grid(grid.shape):  # it knows no place
         return data
     if data.array.ndim > len(grid.shape) and not (data.bands or data.stacked):

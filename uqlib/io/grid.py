@@ -134,7 +134,7 @@ def _close(a: Any, b: Any) -> bool:
 
 
 def _difference(grid: Grid, best: Grid) -> str:
-    if grid.header.get("format") == "nnU-Net" and best.header.get("format") == "NIfTI":
+    if grid.header.get("format") == "nnU-Net" and best.affine is not None and best.crs is None:
         return (
             "its axes are in nnU-Net's order, as no NIfTI was at hand when it was read. Keep "
             "nnU-Net's masks beside the .npz files, or give the scan to from_samples as image="

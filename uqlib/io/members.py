@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,7 @@ from .formats.npy import Stream
 from .grid import Grid, common_grid
 from .raster import Raster
 from .stacks import as_raster, read_images
-from .storage import check_size, is_path
+from .storage import check_size, is_folder, is_path
 
 BLOCK = 2**18  # values of one member at a time
 OPEN_FILES = 100  # more members than this are read whole
@@ -163,7 +162,7 @@ class Members:
 
 
 def _files(source: Any) -> list[Path]:
-    if is_path(source) and not Path(source).expanduser().is_dir():
+    if is_path(source) and not is_folder(source):
         raise ValueError(f"{source} is no folder; give a folder or a list, with a file a draw")
     if is_path(source):
         source = predictions_in(source)
@@ -184,8 +183,6 @@ def _opened(files: list[Path], source: Any, key: str | None) -> tuple[list[Any],
         streams = [Stream.of(file, key) for file in files]
         if len({(stream.shape, stream.is_fortran) for stream in streams}) == 1:
             return streams, None
-        if len({stream.shape for stream in streams}) == 1:
-            return [replace(stream, is_fortran=False) for stream in streams], None
     stack = _whole(files, source, key)
     if stack.array.ndim < 2 or not len(stack.array):
         raise ValueError(f"draws must have shape (N, *S, C), got {stack.shape}")

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from .folders import files_in, stem
+from .formats import png
 from .raster import Raster
-from .storage import is_path
+from .storage import is_folder, is_path
 
 
 class Items(dict[Any, Any]):
@@ -25,24 +26,34 @@ class Items(dict[Any, Any]):
 def collect(value: Any, name: str, listing: Callable[[Any], list[Path]] = files_in) -> Items:
     """The items of a dict, a list, a stack, a folder (those in its `listing`), or one file.
 
-    A file's name is its stem, with as much of its path as tells it from the others.
+    A file's name is its stem, with as much of its path as tells it from the others. A `Raster`
+    that was read from a file has that file's name.
 
     >>> list(uq.io.collect(["run1/west.npz", "run2/west.npz", "run2/east.npz"], "models"))
     ['run1/west', 'run2/west', 'east']
     """
+    items = _items(value, name, listing)
+    if name in ("labels", "regions"):  # each may lie in a folder of its own
+        png.check_numbering(Path(one).expanduser() for one in items.values() if is_path(one))
+    return items
+
+
+def _items(value: Any, name: str, listing: Callable[[Any], list[Path]]) -> Items:
     if isinstance(value, Mapping):
         return Items(value, getattr(value, "has_names", True))
     if isinstance(value, Raster):
-        layers = [replace(value, array=layer, stacked=False, names=()) for layer in value.array]
+        layers = [
+            replace(value, array=layer, stacked=False, names=(), file=None) for layer in value.array
+        ]
         keys = file_names(value.names) if value.names else range(len(layers))
         return Items(zip(keys, layers, strict=True), bool(value.names))
     if is_path(value):
-        value = listing(value) if Path(value).expanduser().is_dir() else [value]
+        value = listing(value) if is_folder(value) else [value]
     if not isinstance(value, Iterable):
         raise ValueError(f"{name} must be a list, a dict or a folder, got {type(value).__name__}")
     items = list(value)
-    if all(map(is_path, items)):
-        return Items(zip(file_names(items), items, strict=True), True)
+    if all(map(is_path, files := [getattr(item, "file", item) for item in items])):
+        return Items(zip(file_names(files), items, strict=True), True)
     return Items(enumerate(items), False)
 
 

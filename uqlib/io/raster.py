@@ -1,6 +1,7 @@
 """An array together with its place in space."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,17 +25,20 @@ class Raster:
     names: tuple[str, ...] = ()  # the files of a stack, in order
     bands: bool = False  # the last axis counts colours, bands or classes
     origin: Grid | None = None  # its file's grid, which knows how to be written back
+    file: Path | None = None  # that it was read from, which names it in a list
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "array", as_array(self.array, "array"))
 
     @classmethod
-    def on(cls, grid: Grid | None, array: Any, *, bands: bool = False) -> "Raster":
+    def on(
+        cls, grid: Grid | None, array: Any, *, bands: bool = False, file: Path | None = None
+    ) -> "Raster":
         """`array` on `grid`. An axis too many counts maps if it is first, or `bands` if last."""
         if grid is None:
-            return cls(array, bands=bands)
+            return cls(array, bands=bands, file=file)
         stacked = np.ndim(array) - bands > len(grid.shape)
-        return cls(array, grid.spacing, grid.affine, stacked, bands=bands, origin=grid)
+        return cls(array, grid.spacing, grid.affine, stacked, bands=bands, origin=grid, file=file)
 
     @property
     def shape(self) -> tuple[int, ...]:

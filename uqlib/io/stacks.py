@@ -15,9 +15,9 @@ from .files import claimed_size, read_data, read_image, read_labels, read_map, r
 from .folders import files_in, stem
 from .formats import EXTENSIONS
 from .grid import common_grid
-from .names import file_names
+from .names import collect, file_names
 from .raster import Raster
-from .storage import PathLike, check_size, is_path, reading
+from .storage import PathLike, check_size, is_folder, is_path, reading
 
 PHOTOS = (".png", ".jpg", ".jpeg")  # their bands are colours, never maps
 
@@ -61,7 +61,7 @@ def read_maps(source: PathLike | Sequence[PathLike], *, key: str | None = None) 
 
     In one file the maps are a TIFF's bands, a NIfTI's fourth axis, or else the first axis.
     """
-    if not is_path(source) or Path(source).expanduser().is_dir():
+    if not is_path(source) or is_folder(source):
         return _stack(source, read_map, key)
     with reading(source) as file:
         contents = bands.with_nan(read_data(file, key))
@@ -107,12 +107,14 @@ def as_raster(value: Any, kind: str, name: str, ndim: int | None = None) -> Rast
     value = list(value) if isinstance(value, Iterator) else value
     first = value[0] if isinstance(value, list | tuple) and value else value
     if is_path(first):
-        read = READERS[kind]
-        raster = read(value) if first is value or kind == "maps" else _stack(value, read)
+        read, is_one = READERS[kind], first is value or kind == "maps"
+        raster = read(value) if is_one else _stack(collect(value, kind).values(), read)
     elif isinstance(first, Raster) and first is not value:
         layers = {f"{name}[{i}]": as_raster(one, "map", name) for i, one in enumerate(value)}
         grid = common_grid(layers)
         raster = Raster.on(grid, as_array(list(layers.values()), name), bands=first.bands)
+        if all(one.file for one in layers.values()):
+            raster = replace(raster, names=tuple(str(one.file) for one in layers.values()))
     else:
         raster = value if isinstance(value, Raster) else Raster(as_array(value, name))
     if kind == "maps":

@@ -22,6 +22,10 @@ def is_path(value: Any) -> TypeGuard[PathLike]:
     return isinstance(value, str | os.PathLike)
 
 
+def is_folder(value: Any) -> bool:
+    return is_path(value) and Path(value).expanduser().is_dir()
+
+
 def check_size(n_bytes: int) -> None:
     """Refuse an input from its header, before any memory is set aside for it."""
     if n_bytes > MAX_BYTES:
@@ -57,8 +61,13 @@ def reading(path: PathLike) -> Iterator[Path]:
         ) from error
 
 
-def check_writable(path: PathLike) -> Path:
+def check_writable(path: PathLike, n_bytes: int = 0) -> Path:
     """The file that a save would replace. Renaming onto a read-only file would succeed."""
+    if n_bytes > MAX_BYTES:
+        raise ValueError(
+            f"cannot save {path}: its {n_bytes / 2**30:,.1f} GiB are over the limit of "
+            f"{MAX_BYTES / 2**30:g} GiB, so it would not open again"
+        )
     path = Path(path).expanduser().resolve()
     if not path.parent.is_dir():
         raise FileNotFoundError(f"cannot save {path.name}: there is no folder {path.parent}")

@@ -16,7 +16,7 @@ PROJECTED, PROJECTION, UNIT = 3072, 3075, 3076
 PIXEL_IS_POINT, MERCATOR, USER_DEFINED = 2, 7, 32767
 MILLIMETRES = {9001: 1000, 9002: 304.8, 9003: 1_200_000 / 3937}  # metres, feet, US survey feet
 MERCATORS = (3395, 3785, 3857)  # their metres are true only at the equator
-UTM = (326, 327)  # hundreds of EPSG codes
+IN_METRES = (258, 269, 326, 327)  # hundreds of EPSG codes: UTM on ETRS89, NAD83 and WGS 84
 
 # tifffile cannot parse float32's minimum as no-data, and says so; `missing` reads the tag itself.
 logging.getLogger("tifffile").addFilter(lambda record: "GDAL_NODATA" not in record.getMessage())
@@ -29,7 +29,7 @@ def grid(page: Any) -> Grid | None:
         return None
     keys, tags = _keys(tags), {code: np.ravel(value).tolist() for code, value in tags.items()}
     affine, code = _affine(tags, keys), keys.get(PROJECTED, keys.get(GEOGRAPHIC, USER_DEFINED))
-    unit = MILLIMETRES.get(keys.get(UNIT, 9001 if code // 100 in UTM else 0))
+    unit = MILLIMETRES.get(keys.get(UNIT, 9001 if code // 100 in IN_METRES else 0))
     is_to_scale = (
         keys.get(MODEL) == 1 and code not in MERCATORS and keys.get(PROJECTION) != MERCATOR
     )
@@ -63,8 +63,8 @@ def _affine(tags: dict[int, Any], keys: dict[int, Any]) -> Array | None:
     return np.vstack([top @ from_index, np.eye(4)[2:]])
 
 
-def tags_of(place: Grid, array: Array) -> list[Any]:
-    """The tags that put `array` on `place`, as tifffile takes them."""
+def placed(array: Array, place: Grid) -> tuple[Array, list[Any]]:
+    """`array` with a no-data value for NaN, and the tags that put it on `place`, for tifffile."""
     tags = dict(place.header.get("tags", ()))
     if tags and not np.array_equal(_affine(tags, _keys(tags)), place.affine):  # type: ignore[arg-type]
         raise ValueError("its affine is no longer its GeoTIFF's; write it with rasterio")
@@ -72,7 +72,11 @@ def tags_of(place: Grid, array: Array) -> list[Any]:
         (code, TYPES[code], len(value), value[0].encode() if code == TEXT else value)
         for code, value in tags.items()
     ]
-    return extra + [(NO_DATA, "s", 0, "nan")] * bool(tags and np.isnan(array).any())
+    if not (tags and (holes := np.isnan(array)).any()):
+        return array, extra
+    if np.isin(array[~holes], range(255)).all():  # labels
+        return np.where(holes, 255, array).astype(np.uint8), [*extra, (NO_DATA, "s", 0, "255")]
+    return array, [*extra, (NO_DATA, "s", 0, "nan")]
 
 
 def missing(page: Any, array: Array) -> Array | None:

@@ -42,7 +42,6 @@ def size(path: Path, key: str | None) -> int:
 
 
 def read(path: Path, key: str | None) -> Contents:
-
     (kind, claimed), whole = _kind_and_size(path), io.BytesIO()
     with _open(path) as file, progress_bar(claimed, "reading", True) as advance:
         while whole.tell() < claimed and (block := file.read(BLOCK)):

@@ -1,6 +1,5 @@
 """NumPy's .npy and .npz."""
 
-import io
 import math
 import zipfile
 from collections.abc import Callable, Iterator
@@ -110,7 +109,7 @@ class Stream:
         """Yield a function that gives the next n values."""
         with ExitStack() as stack:
             file = _open(self.path, self.key, stack)[0]
-            _, is_fortran, dtype = _header(file)
+            dtype = _header(file)[2]
 
             def read(n: int) -> Array:
                 with reading(self.path):  # a zip compares its checksum with the last bytes
@@ -118,9 +117,6 @@ class Stream:
                         raise EOFError("it ends early")
                 return np.frombuffer(data, dtype)
 
-            if is_fortran != self.is_fortran:
-                check_size(math.prod(self.shape) * dtype.itemsize)
-                file = io.BytesIO(read(math.prod(self.shape)).reshape(self.shape[::-1]).T.tobytes())
             yield read
 
 

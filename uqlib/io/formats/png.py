@@ -1,9 +1,11 @@
 """PNG pictures."""
 
+import glob
 import struct
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin
@@ -60,24 +62,29 @@ def read(path: Path, key: str | None) -> Contents:
     )
 
 
-def check_numbering(path: Path, contents: Contents) -> None:
-    """Refuse a palette's indices as classes if a PNG beside it gives one of them another colour.
+def neighbours(path: Path) -> list[Path]:
+    names = sorted(glob.glob(f"*{path.suffix}", root_dir=path.parent))
+    return [path.with_name(name) for name in names[:NEIGHBOURS]]
+
+
+def check_numbering(files: Iterable[Any]) -> None:
+    """Refuse palettes' indices as classes if two of these PNGs give one index different colours.
 
     Programs that reduce colours number them anew in each file, and one file cannot show that.
     """
-    assert contents.palette is not None
-    used = np.flatnonzero(np.bincount(contents.array.ravel()))
-    for other in sorted(path.parent.glob(f"[!.]*{path.suffix}"))[:NEIGHBOURS]:
-        with suppress(OSError, SyntaxError), PngImagePlugin.PngImageFile(other) as image:
-            if image.mode != "P" or image.palette is None or NOTE in image.info.items():
+    longest, owner = b"", None
+    for file in files:
+        with suppress(OSError, SyntaxError), PngImagePlugin.PngImageFile(file) as image:
+            if image.palette is None or NOTE in image.info.items():
                 continue
-            theirs = np.frombuffer(bytes(image.palette.palette), np.uint8).reshape(-1, 3)
-            shared = used[used < len(theirs)]
-            if (theirs[shared] != contents.palette[shared]).any():
+            palette = bytes(image.palette.palette)
+            if palette.startswith(longest):
+                longest, owner = palette, file
+            elif not longest.startswith(palette):
                 raise ValueError(
-                    f"its palette numbers the colours otherwise than that of {other.name}; give "
-                    "each class's colour, as in uq.io.read_labels(path, colors=[...]), or its "
-                    "index with values="
+                    f"the palette of {file} numbers the colours otherwise than that of {owner}; "
+                    "give each class's colour, as in uq.io.read_labels(path, colors=[...]), or "
+                    "its index with values="
                 )
 
 

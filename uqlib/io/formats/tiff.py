@@ -121,6 +121,7 @@ def write(file: IO[bytes], raster: Raster, palette: Array | None) -> None:
     import tifffile
 
     array = widely_readable(raster.array)
+    array, tags = geotiff.placed(array, raster.grid) if raster.origin else (array, [])
     if array.ndim < 2:
         raise ValueError("TIFF holds pictures; use .npy for a 1D array")
     options: dict[str, Any] = {"photometric": "minisblack"}
@@ -132,5 +133,4 @@ def write(file: IO[bytes], raster: Raster, palette: Array | None) -> None:
         options = {"photometric": "rgb", "metadata": {UNMARKED: True}}
     elif raster.stacked and raster.grid.crs is not None and len(array) > 1:
         options["planarconfig"] = "separate"  # GDAL reads bands, but only the first page
-    tags = geotiff.tags_of(raster.grid, array) if raster.origin else []
     tifffile.imwrite(file, array, extratags=tags, **options)
