@@ -102,6 +102,8 @@ def test_a_result_from_elsewhere_is_not_laid_over_a_model_or_an_image(rng):
         lambda: uq.explain_clusters(result, model),
         lambda: uq.explore(model, result=result),
         lambda: result.plot(image="ras.nii"),
+        lambda: uq.viz.plot_regions("ras.nii", result),
+        lambda: uq.viz.plot_regions("las.nii", result, image="ras.nii"),
     ):
         with pytest.raises(ValueError, match="orientation"):
             call()

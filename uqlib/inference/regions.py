@@ -1,7 +1,6 @@
 """Each image's mean within each class or atlas region, for images that are not aligned."""
 
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,7 @@ from .tables import lined_up
 
 
 def _is_collection(value: Any) -> bool:
-    if io.is_path(value):
-        return Path(value).expanduser().is_dir()
-    return isinstance(value, Mapping | list | tuple)
+    return io.is_folder(value) or isinstance(value, Mapping | list | tuple)
 
 
 def each_map(maps: Any, name: str) -> io.Items:

@@ -110,11 +110,9 @@ def write(path: PathLike, data: Any, *, like: Any = None, colors: Any = None) ->
     `like` is a file, a `Grid`, or anything that has one. `colors`, such as a model's, makes a PNG
     of labels show each class in its colour.
     """
-    if (kind := format_named(path)) is None:
+    if (kind := format_named(path)) is None or kind.write is None:
         written = EXTENSIONS.removesuffix(", .jpg, .jpeg")
-        raise ValueError(f"{path} must end in one of {written}")
-    if kind.write is None:
-        raise ValueError(f"{path} would be a JPEG, which changes values; use .png or .tif")
+        raise ValueError(f"{path} must end in one of {written}; JPEG changes values")
     data = data if isinstance(data, Raster) else Raster(as_array(data, "data"))
     if like is not None:
         data = _placed_like(data, read_image(like) if is_path(like) else like)
@@ -122,11 +120,9 @@ def write(path: PathLike, data: Any, *, like: Any = None, colors: Any = None) ->
         raise ValueError(f"colors has {len(colors)} entries, but a label is {data.array.max()}")
     check_writable(path, data.array.nbytes)
     kind.write(encoded := io.BytesIO(), data, None if colors is None else bands.as_rgb(colors))
+    whole, is_gzip = encoded.getbuffer(), str(path).lower().endswith(".gz")
     with atomic(path) as scratch:
-        is_gzip = str(path).lower().endswith(".gz")
-        scratch.write_bytes(
-            gzip.compress(encoded.getbuffer(), 1) if is_gzip else encoded.getbuffer()
-        )
+        scratch.write_bytes(gzip.compress(whole, 1) if is_gzip else whole)
 
 
 def _placed_like(data: Raster, like: Any) -> Raster:

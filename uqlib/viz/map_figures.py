@@ -88,8 +88,12 @@ def _slicer(result: "TestResult", index: int | None) -> tuple[Callable[[Array], 
     return partial(plane, ndim=len(shape), index=index), words
 
 
-def _picture(image: Any, shape: tuple[int, ...]) -> Array:
-    return image_picture(io.as_raster(image, "image", "image").array, shape)
+def _under(result: "TestResult", value: Any, kind: str, name: str) -> Array:
+    """What is drawn under a result. If it has a place, that must be the result's."""
+    raster = io.as_raster(value, kind, name, result.mask.ndim)
+    if raster.affine is not None:
+        io.common_grid({"the result": result, name: raster})
+    return raster.array
 
 
 def _plot_line(ax: Any, result: "TestResult") -> None:
@@ -130,7 +134,8 @@ def plot_result(
             ax, shown, "statistic" + " (grey: not searched)" * (not result.search_region.all())
         )
     else:
-        show(ax, view(_picture(image, result.mask.shape)), title + where)
+        picture = image_picture(_under(result, image, "image", "image"), result.mask.shape)
+        show(ax, view(picture), title + where)
     sides = (
         (result.above, ABOVE, result.question.above),
         (result.below, BELOW, result.question.below),
@@ -161,12 +166,13 @@ def plot_regions(
 
     `vmax` ends the raw map's colour scale, so that several rows can share one.
     """
-    raw = io.as_raster(uncertainty, "map", "uncertainty").array
+    raw = _under(result, uncertainty, "map", "uncertainty")
     if raw.ndim == 1 or raw.shape != result.mask.shape:
         raise ValueError(f"uncertainty must be the tested 2D or 3D map, got shape {raw.shape}")
     row, view = make_axes(axes, 1, 3, (3.2, 2.8))[0], _slicer(result, index)[0]
     raw = np.where(result.search_mask, raw, np.nan)
-    background = _picture(raw / np.nanmax(np.abs(raw)) if image is None else image, raw.shape)
+    image = raw / np.nanmax(np.abs(raw)) if image is None else image
+    background = image_picture(_under(result, image, "image", "image"), raw.shape)
     _colorbar(row[0], show(row[0], view(raw), "raw map", cmap="magma", vmax=vmax), label)
     plot_result(result, image=background, index=index, ax=row[1])
     show(row[2], view(background), "top 5% of the raw map")
