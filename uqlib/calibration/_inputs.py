@@ -150,7 +150,7 @@ def partners(models: Any, given: Any, name: str) -> Iterator[Any]:
     if not isinstance(given, LISTED):
         return repeat(None) if given is None else iter(given)
     items = io.collect(given, name)
-    return iter((io.pair(models, items, name) if isinstance(models, Mapping) else items).values())
+    return iter((io.pair(models, items, name) if isinstance(models, io.Items) else items).values())
 
 
 @contextmanager

@@ -139,7 +139,7 @@ def restore(header: dict[str, Any], arrays: dict[str, Array]) -> Calibration:
         header = header | {"class_names": unnamed(len(arrays["class_cuts"]))}
     details: Any = {key: tuple(one) if type(one) is list else one for key, one in header.items()}
     del details["format"], details["version"]
-    return Calibration(**arrays, **details)
+    return Calibration(**details | arrays)
 
 
 def calibrate(
@@ -210,9 +210,10 @@ def measure(prediction: Prediction, raters: Array, inside: Array) -> Errors:
         most = least + void.sum()
         row[0] = np.maximum(area - least, most - area)
         row[1] = np.maximum(area - hits, most - hits - prediction.areas(void))  # given, or denied
+    missed, present = _missed_shares(prediction, raters)
     kind = prediction.class_names, len(prediction.shape), int(inside.sum())
     missing = count_missing(prediction, raters, inside)
-    return Errors(scores / yardstick, area > 0, *_missed_shares(prediction, raters), *kind, missing)
+    return Errors(scores / yardstick, area > 0, missed, present, *kind, missing)
 
 
 def fit(images: Iterable[Errors], level: float, seed: int) -> Calibration:

@@ -85,8 +85,8 @@ def half_width(variance: Any, n: Any, unseen: Any, level: float) -> Array:
 def doubt(prediction: Prediction) -> Array:
     """√(Σₖ pₖ(1 − pₖ)) of each pixel, (P,), blurred before the root; 0 where it is missing."""
     variance = np.bincount(prediction.owners, prediction.variances(), len(prediction.present))
-    variance = variance.astype(np.float32).reshape(prediction.shape)
-    blurred = ndimage.gaussian_filter(variance, BLUR, mode="nearest", truncate=3).ravel()
+    image = variance.astype(np.float32).reshape(prediction.shape)
+    blurred = ndimage.gaussian_filter(image, BLUR, mode="nearest", truncate=3).ravel()
     return np.sqrt(blurred + TINY) * prediction.present
 
 
