@@ -1,6 +1,6 @@
 """Recompute the published figures from public data, and set each beside the published one.
 
-PARTS are `all`, `headline` (those behind the README's headline figures), or names that `--plan`
+PARTS are `all`, `headline` (those behind the README's figures), or names that `--plan`
 lists. Everything is written to build/, and a second run does only what is left.
 """
 
@@ -20,9 +20,8 @@ RESULTS = ROOT / "build/reproduce"
 
 
 def headline_parts() -> list[str]:
-    section = (ROOT / "README.md").read_text("utf-8").split("\n## Headline figures\n")[1]
-    tables = figures.read(figures.PUBLISHED)
-    return sorted({tables[name]["part"] for name in figures.cited(section.split("\n## ")[0])})
+    readme, tables = (ROOT / "README.md").read_text("utf-8"), figures.read(figures.PUBLISHED)
+    return sorted({tables[name]["part"] for name in figures.cited(readme)})
 
 
 def chosen(words: list[str]) -> list[str]:
@@ -32,14 +31,18 @@ def chosen(words: list[str]) -> list[str]:
     return list(dict.fromkeys(name for word in words for name in groups.get(word, [word])))
 
 
+def minutes(names: list[str], needed: list[str]) -> float:
+    return needs.training_minutes(needed) + sum(parts()[name].minutes for name in names)
+
+
 def print_plan(names: list[str], needed: list[str]) -> None:
     for need in needed:
         for line in needs.described(need):
             print(line)
     for name in names:
         print(f"Run {name}: {parts()[name].command} ({parts()[name].minutes:g} min)")
-    minutes = needs.training_minutes(needed) + sum(parts()[name].minutes for name in names)
-    print(f"About {minutes:.0f} minutes on two cores, and the time to download.\n", flush=True)
+    total = minutes(names, needed)
+    print(f"About {total:.0f} minutes on two cores, and the time to download.\n", flush=True)
 
 
 def provide(needed: list[str]) -> set[str]:
@@ -87,7 +90,7 @@ def main(argv: list[str] | None = None) -> int:
         return 0
     failed = provide(needed)
     for name in left:
-        if lacking := failed.intersection(parts()[name].needs):
+        if lacking := failed & needs.with_data(parts()[name].needs):
             print(f"{name} cannot run without {', '.join(sorted(lacking))}")
         else:
             run(name)

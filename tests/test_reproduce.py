@@ -181,3 +181,22 @@ def test_a_run_reports_resumes_and_leaves_what_is_published(tmp_path, monkeypatc
     assert "| a | IoU | 0.5 | 0.55 | ± 0.1 | agrees |" in written
     assert "| a | IoU | 0.5 | 0.9 | ± 0.1 | **differs** |" in written
     assert figures.read(figures.PUBLISHED) == tables
+
+
+def test_a_run_without_its_data_says_what_to_get_and_fails(server, tmp_path, monkeypatch, capsys):
+    server.cut, download = 10, Download("toy.bin", server.address, SHA256, 1)
+    source = sources.Source("toy.bin", sources._copy_file, [download])
+    monkeypatch.setitem(sources.SOURCES, "camvid", source)
+    monkeypatch.setattr(reproduce, "RESULTS", tmp_path)
+    monkeypatch.setattr(subprocess, "run", lambda *_, **__: pytest.fail("nothing can run"))
+    assert reproduce.main(["pieces"]) == 1
+    said = capsys.readouterr().out
+    assert said.index(f"Download {server.address}") < said.index(f"save it as\n  {download.file}")
+    assert "pieces cannot run without camvid" in said
+    assert report.ABSENT in (tmp_path / "report.md").read_text("utf-8")
+
+
+def test_the_readmes_figures_are_planned_to_take_under_an_hour_from_nothing():
+    names = reproduce.headline_parts()
+    needed = needs.with_data(need for name in names for need in parts()[name].needs)
+    assert names and reproduce.minutes(names, [n for n in needs.NETWORKS if n in needed]) < 60

@@ -49,6 +49,7 @@ class Download:
                 fname=self.name,
                 path=DOWNLOADS,
                 downloader=_pip if self.address.startswith("pypi:") else None,
+                progressbar=True,
             )
         except ValueError as error:  # pooch's answer to a wrong checksum
             raise self._unavailable("has the wrong checksum") from error

@@ -29,10 +29,15 @@ ELSEWHERE = {
 }
 
 
+def with_data(needs: Iterable[str]) -> set[str]:
+    """A network is of no use without its data."""
+    needs = set(needs)
+    return needs | {NETWORKS[need].data for need in needs & NETWORKS.keys()}
+
+
 def missing(needs: Iterable[str]) -> list[str]:
     """Those of `needs`, and of the networks' data, that are not known to be here."""
-    needs = set(needs)
-    needs |= {NETWORKS[need].data for need in needs & NETWORKS.keys()}
+    needs = with_data(needs)
     untrained = [name for name in NETWORKS if not (TRAINED / NETWORKS[name].last_file).exists()]
     absent = [name for name in SOURCES if not present(name)]
     return [need for need in [*absent, *ELSEWHERE, *untrained] if need in needs]

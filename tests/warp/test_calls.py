@@ -89,7 +89,7 @@ def test_extreme_scales_give_the_usual_warp_or_are_refused(scale):
 
 
 def test_an_image_beyond_float32_is_refused():
-    with pytest.raises(ValueError, match="beyond"):
+    with pytest.raises(ValueError, match="overflows"):
         fit(**KINDS["conditional"]).forward(1e200 * FIELDS)
 
 

@@ -1,7 +1,7 @@
 """Lipschitz–Killing curvatures: the size of a region as measured by the field's own roughness."""
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,10 @@ from .. import io
 from .._checks import Array, per_axis
 from .._progress import shown
 from .geometry import Axes, corner, intrinsic_volumes, pixel_sides, subsets, whole_cells
-from .smoothness import FOUR_LN_2, to_unit_length, varying
+from .residuals import Residuals
+from .smoothness import FOUR_LN_2
 
-# Pixels at a time, which bounds the memory and keeps the work in cache. It is well above 2¹⁴ so
-# that sides of 128 or 256, plus the layer that two pieces share, are not halved once more.
-PIECE = 20_000
+PIECE = 20_000  # pixels at a time, which bounds the memory and keeps the work in cache
 
 
 def lkc_from_fwhm(mask: Any, *, fwhm: Any, spacing: Any = None) -> Array:
@@ -34,23 +33,19 @@ def lkc_from_residuals(fields: Any, *, mask: Any = None, progress: bool = True) 
     intrinsic volumes of the triangulated lattice there (Taylor & Worsley 2007). It does not
     depend on the pixel spacing. Constant and NaN pixels are left out.
     """
-    fields, mask = varying(fields, mask)
-    pieces = shown(list(_pieces(fields, mask, 1)), "curvatures", progress)
-    volumes = (sign * embedded_volumes(to_unit_length(f, m), m) for f, m, sign in pieces)
-    return np.sum(list(volumes), axis=0)
+    given, volumes = Residuals(fields, mask), []
+    cuts = [_cuts(side, round(PIECE ** (1 / given.mask.ndim))) for side in given.mask.shape]
+    for piece in shown(list(product(*cuts)), "curvatures", progress):
+        window, signs = zip(*piece, strict=True)
+        volumes.append(np.prod(signs) * embedded_volumes(*given.unit(*window)))
+    return np.sum(volumes, axis=0)
 
 
-def _pieces(fields: Array, mask: Array, sign: int) -> Iterator[tuple[Array, Array, int]]:
-    """Halve the region until it is small, using L(A ∪ B) = L(A) + L(B) − L(A ∩ B)."""
-    if mask.size <= PIECE:
-        yield fields, mask, sign
-        return
-    axis = int(np.argmax(mask.shape))
-    middle = mask.shape[axis] // 2
-    parts = slice(middle + 1), slice(middle, None), slice(middle, middle + 1)
-    for part, factor in zip(parts, (1, 1, -1), strict=True):
-        index = (slice(None),) * axis + (part,)
-        yield from _pieces(fields[:, *index], mask[index], sign * factor)
+def _cuts(side: int, most: int) -> list[tuple[slice, int]]:
+    """Stretches of an axis, less the seams that they share: L(A ∪ B) = L(A) + L(B) − L(A ∩ B)."""
+    starts = range(0, max(side - 1, 1), most)
+    seams = [(slice(start, start + 1), -1) for start in starts[1:]]
+    return [(slice(start, start + most + 1), 1) for start in starts] + seams
 
 
 def embedded_volumes(points: Array, mask: Array) -> Array:

@@ -5,60 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import io
-from .._checks import Array, as_mask
+from .._checks import Array
 from .._progress import shown
 from .geometry import corner, pixel_sides
+from .residuals import Residuals
 
 FOUR_LN_2 = 4 * math.log(2)  # the variance of a unit field's derivative, times FWHM²
-ROUNDING = 16  # values this many machine epsilons apart differ by rounding error alone
-LARGEST = 1e100  # beyond it and its inverse, sums of squares leave the range of float64
-
-
-def _placed(fields: Any, mask: Any) -> tuple[Array, Any, io.Grid]:
-    fields = io.as_raster(fields, "maps", "fields")
-    mask = None if mask is None else io.as_raster(mask, "mask", "mask")
-    if not 2 <= fields.array.ndim <= 4 or len(fields.array) < 4:
-        raise ValueError(f"fields must have shape (N, *S) with N ≥ 4, got {fields.shape}")
-    return fields.array, mask, io.common_grid({"fields": fields, "mask": mask})
-
-
-def varying(fields: Any, mask: Any) -> tuple[Array, Array]:
-    """The fields (N, *S), and the mask without pixels that are NaN or constant up to rounding."""
-    fields, mask, grid = _placed(fields, mask)
-    lowest, highest = fields.min(axis=0), fields.max(axis=0)
-    mask = as_mask(mask, grid.shape) & ~np.isnan(lowest)
-    if (bad := mask & (np.isinf(lowest) | np.isinf(highest))).any():
-        pixel = tuple(np.argwhere(bad)[0].tolist())
-        raise ValueError(f"fields must be finite, got infinity at pixel {pixel}")
-    low, high = (np.where(mask, end, 0).astype(float) for end in (lowest, highest))
-    size, width = np.maximum(-low, high), high - low
-    if not (mask := width > _rounding_error(size, width, fields.dtype)).any():
-        raise ValueError("fields must vary at some pixel inside the mask")
-    return fields if 1 / LARGEST < size.max() < LARGEST else fields / size.max(), mask
-
-
-def _rounding_error(size: Array, width: Array, dtype: Any) -> Any:
-    if dtype.kind != "f":
-        return 0
-    with np.errstate(over="ignore"):
-        single = (size.astype(np.float32) == size).all()  # also if widened after the fact
-    own = max(ROUNDING * np.finfo(np.float32 if single else float).eps, np.finfo(dtype).eps)
-    # Residuals of constants lie around 0, where only the other pixels give a scale.
-    return np.maximum(own * size, ROUNDING * np.finfo(float).eps * width.max())
-
-
-def to_unit_length(fields: Array, mask: Array) -> Array:
-    """Each pixel's N values centred and scaled to length 1; 0 outside `mask`."""
-    residuals = np.where(mask, fields, 0).astype(float, copy=False)
-    residuals -= residuals.mean(axis=0)
-    residuals /= np.where(mask, np.sqrt(np.einsum("n...,n...->...", residuals, residuals)), 1)
-    return residuals
-
-
-def unit_residuals(fields: Any, mask: Any) -> tuple[Array, Array]:
-    fields, mask = varying(fields, mask)
-    return to_unit_length(fields, mask), mask
 
 
 def _roughness(squared_step: Array, n: int) -> Array:
@@ -85,14 +37,14 @@ def estimate_fwhm(
     >>> uq.rft.estimate_fwhm(uq.io.Raster(fields, spacing=(2, 3))).round().tolist()
     [10.0, 15.0]
     """
-    fields, mask, grid = _placed(fields, mask)
-    residuals, mask = unit_residuals(fields, mask)
+    given = Residuals(fields, mask)
+    residuals, mask = given.unit()
     axes = shown(range(mask.ndim), "smoothness", progress)
     steps = (_steps(residuals, mask, axis)[:2] for axis in axes)
     with np.errstate(invalid="ignore", divide="ignore"):  # an axis without neighbours gives NaN
         squares = np.array([np.square(step).sum() / inside.sum() for step, inside in steps])
         pixels = np.sqrt(FOUR_LN_2 / _roughness(squares, len(residuals)))
-    return pixels * pixel_sides(grid, spacing)
+    return pixels * pixel_sides(given.grid, spacing)
 
 
 def local_metric(
@@ -103,14 +55,12 @@ def local_metric(
     It is NaN outside the mask, and where a pixel lacks a neighbour along some axis. Lengths are
     as in `estimate_fwhm`.
     """
-    fields, mask, grid = _placed(fields, mask)
-    values, mask = varying(fields, mask)
-    spacing = pixel_sides(grid, spacing)
+    given = Residuals(fields, mask)
     # All gradients at once would fill the memory, so take slabs, with one more row on either side.
-    rows, slabs = max(8, len(mask) // 16), []
-    for start in shown(range(0, len(mask), rows), "smoothness", progress):
+    rows, slabs = max(8, len(given.mask) // 16), []
+    for start in shown(range(0, len(given.mask), rows), "smoothness", progress):
         wider = slice(max(start - 1, 0), start + rows + 1)
-        metric = _metric(to_unit_length(values[:, wider], mask[wider]), mask[wider], spacing)
+        metric = _metric(*given.unit(wider), pixel_sides(given.grid, spacing))
         slabs.append(metric[start - wider.start :][:rows])
     return np.concatenate(slabs)
 

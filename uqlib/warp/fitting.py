@@ -13,7 +13,7 @@ from .._checks import Array, Seed, as_finite, as_mask, check_count, choose
 from .._progress import progress_bar
 from .._torch import AdamW, Device, as_input, seeded
 from ..rft.marginals import normal_scores
-from ..rft.smoothness import unit_residuals
+from ..rft.residuals import Residuals
 from .losses import Critic, isotropy_loss, jacobian_penalty, out_of_grid_penalty, strain
 from .transform import Warp
 from .velocity import Velocity, lattice
@@ -133,7 +133,7 @@ def _gaussian_pair(
     fields: Array, mask: Array, spacing: Array, rng: np.random.Generator, progress: bool
 ) -> tuple[Array, Array, float]:
     """The fields as normal scores, isotropic fields of equal L_D, and their FWHM in pixels."""
-    residuals, mask = unit_residuals(fields, mask)
+    residuals, mask = Residuals(fields, mask).unit()
     values, scores = residuals[:, mask], np.zeros(fields.shape)
     scores[:, mask] = normal_scores(np.sort(values, axis=None))(values)
     at_unit_fwhm = rft.lkc_from_fwhm(mask, fwhm=1, spacing=spacing)[-1]

@@ -44,8 +44,6 @@ class Warp:
         if self.conditional and np.shape(image) != self.shape:
             raise ValueError(f"this warp depends on the image: pass one of shape {self.shape}")
         seen = as_input(image, "image", self.velocity)[None] if self.conditional else None
-        if seen is not None and not seen.isfinite().all():
-            raise ValueError(f"image has values beyond {seen.dtype}; scale it as in training")
         unit = as_input(points / self._half - 1, "points", self.velocity)
         for block in unit.reshape(-1, len(self.shape)).split(4096):
             block = block.requires_grad_()
