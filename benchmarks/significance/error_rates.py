@@ -83,10 +83,10 @@ def draw_maps(cell: str, n: int, rng) -> np.ndarray:
     shape, smooth = ((32, 32), 8.0) if ndim == "2D" else ((10, 10, 10), 5.0)
     fwhm = smooth if roughness == "smooth" else 2.0
     if kind == "Gaussian":
-        return rft.simulate(n, shape, fwhm=fwhm, rng=rng)
+        return rft.simulate(n, shape, fwhm=fwhm, progress=False, rng=rng)
     ramp = np.indices(shape).mean(axis=0) / (shape[0] - 1)
     draws = 1 if kind == "non-isotropic" else 5
-    fields = rft.simulate(n * draws, shape, fwhm=fwhm * (0.5 + ramp), rng=rng)
+    fields = rft.simulate(n * draws, shape, fwhm=fwhm * (0.5 + ramp), progress=False, rng=rng)
     if kind == "non-isotropic":
         return fields
     fields = fields.reshape(n, draws, *shape)

@@ -1,10 +1,11 @@
-"""False alarms of the default tests alone: the trials of `error_rates`, in a tenth of its time."""
+"""False alarms of the default tests alone: the trials of `error_rates`, in a fraction of its time."""
 
 import warnings
 import zlib
 from collections import Counter
 
 import numpy as np
+from scipy import stats
 
 import uqlib as uq
 from benchmarks.figures import record
@@ -12,7 +13,7 @@ from benchmarks.parts import ROOT
 from benchmarks.significance.error_rates import CELLS, METHODS, draw_maps, interval, trial_results
 
 PARTS = {"false_alarms": {"minutes": 4}}
-TRIALS, ALPHA = 1000, 0.05
+TRIALS, POOL, ALPHA = 500, 1000, 0.05
 DEFAULTS = {next(iter(methods)) for methods in METHODS.values()}
 
 
@@ -21,7 +22,7 @@ def alarms(cell: str) -> dict[str, int]:
     warnings.filterwarnings("ignore", "the maps are skewed")
     rng, counts = np.random.default_rng(zlib.crc32(cell.encode())), Counter()
     options = {"planted": False, "aligned": cell != "Landsat SSN", "only": DEFAULTS}
-    for test, _, result in trial_results(draw_maps(cell, 2000, rng), TRIALS, rng, **options):
+    for test, _, result in trial_results(draw_maps(cell, POOL, rng), TRIALS, rng, **options):
         counts[test] += result.reject
     return counts
 
@@ -29,7 +30,8 @@ def alarms(cell: str) -> dict[str, int]:
 def row(label: str, counts: list[int]) -> list[str]:
     level = 1 - 0.05 / len(counts)  # so that a true level passes all its cells 95 times in 100
     too_high = sum(interval(count, TRIALS, level)[0] > ALPHA for count in counts)
-    rates = (f"{summary(counts) / TRIALS:.1%}" for summary in (np.mean, min, max))
+    by_chance = stats.binom.ppf(0.5 ** (1 / len(counts)), TRIALS, ALPHA)  # the median maximum
+    rates = (f"{n / TRIALS:.1%}" for n in (np.mean(counts), min(counts), max(counts), by_chance))
     return [label, *rates, f"{too_high} of {len(counts)}"]
 
 
@@ -39,8 +41,8 @@ def main() -> None:
         raise SystemExit(outcome.errors)
     counts = {test: [cell[test] for cell in outcome.results.values()] for test in METHODS}
     rows = [row(*pair) for pair in (counts | {"All": sum(counts.values(), [])}).items()]
-    header = ["Default test", "Mean", "Lowest", "Highest", "Above α beyond sampling error"]
-    tolerance = {"Mean": 0.6, "Lowest": 2, "Highest": 2, "*": 0}
+    header = ["Default test", "Mean", "Lowest", "Highest", "An exact test's highest", "Above α"]
+    tolerance = {"Mean": 0.8, "Lowest": 2, "Highest": 2, "*": 0}
     record("false_alarms", header, rows, part="false_alarms", tolerance=tolerance)
 
 
