@@ -34,7 +34,7 @@ ALARM_COLORS = LinearSegmentedColormap.from_list("alarms", ["#a6cee3", "white", 
 
 CLUSTER, UNGUARDED_LESS = {"inference": "cluster"}, {"alternative": "less", "check_skew": False}
 BASELINES = {name: {"method": name} for name in ("bonferroni", "benjamini-hochberg", "top-5%")}
-METHODS = {  # the first of each test is its default
+METHODS = {
     "significant_regions": {
         "rank": {},
         "rank, clusters": CLUSTER,
@@ -67,9 +67,16 @@ METHODS = {  # the first of each test is its default
         **BASELINES,
     },
     "compare_models, unpaired": {
-        name: {"method": name, "paired": False}
-        for name in ("permutation", "bootstrap", "rft", "bonferroni")
+        "permutation, equal variance": {"paired": False, "equal_variance": True},
+        **{name: {"method": name, "paired": False} for name in ("bootstrap", "rft", "bonferroni")},
     },
+}
+DEFAULTS = {
+    "significant_regions": {"rank": {}},
+    "one_sample_test, greater": {"permutation": {}},
+    "one_sample_test, less": {"permutation": {"alternative": "less"}},
+    "compare_models, paired": {"permutation": {}},
+    "compare_models, unpaired": {"permutation": {"paired": False}},
 }
 
 
@@ -94,8 +101,8 @@ def draw_maps(cell: str, n: int, rng) -> np.ndarray:
     return variance if kind == "χ²" else fields[:, 0] / np.sqrt(variance)
 
 
-def trial_results(pool, trials: int, rng, *, planted: bool, aligned=True, warp=None, only=None):
-    """Yield (test, method, result) for each trial. `only` names the methods to run."""
+def trial_results(pool, trials: int, rng, *, planted: bool, aligned=True, warp=None, tests=METHODS):
+    """Yield (test, method, result) for each trial."""
     shape, mean, median = pool.shape[1:], pool.mean(axis=0), np.median(pool, axis=0)
     centre = pool[:, signal(shape) > 0.5] - median[signal(shape) > 0.5]
     bump = planted * signal(shape) * np.median(centre.std(axis=0))
@@ -107,10 +114,8 @@ def trial_results(pool, trials: int, rng, *, planted: bool, aligned=True, warp=N
         order = fresh if trial % REFIT == 0 else order
         a, b = pool[rng.choice(len(pool), (2, GROUP), replace=False)]
         sample = pool[rng.choice(len(pool), GROUP)]  # independent draws, with a known mean
-        for test, methods in METHODS.items():
+        for test, methods in tests.items():
             for name, options in methods.items():
-                if only and name not in only:
-                    continue
                 options = {**options, "progress": False, "rng": rng}
                 if options.get("method") == "warp":
                     options["warp"] = warp
@@ -253,7 +258,7 @@ def main(command_line=None) -> None:
     power = draw(table, "power_at_5", "power at α = 5%, in %", cmap="cividis", vmin=0, vmax=100)
     power.savefig(arguments.docs / "power.png", dpi=90)
     plt.close("all")
-    if arguments.cells is None:
+    if set(table["maps"]) == set(CELLS):
         header = ["Method", "Mean false alarms", "Highest", "Mean power"]
         tolerance = {"Mean false alarms": 0.7, "Highest": 3, "Mean power": 3}
         record("error_rates", header, summary(table), part="error_rates", tolerance=tolerance)

@@ -10,18 +10,17 @@ from scipy import stats
 import uqlib as uq
 from benchmarks.figures import record
 from benchmarks.parts import ROOT
-from benchmarks.significance.error_rates import CELLS, METHODS, draw_maps, interval, trial_results
+from benchmarks.significance.error_rates import CELLS, DEFAULTS, draw_maps, interval, trial_results
 
 PARTS = {"false_alarms": {"minutes": 4}}
 TRIALS, POOL, ALPHA = 500, 1000, 0.05
-DEFAULTS = {next(iter(methods)) for methods in METHODS.values()}
 
 
 def alarms(cell: str) -> dict[str, int]:
     """How many null trials of each test mark a pixel, on one kind of map."""
     warnings.filterwarnings("ignore", "the maps are skewed")
     rng, counts = np.random.default_rng(zlib.crc32(cell.encode())), Counter()
-    options = {"planted": False, "aligned": cell != "Landsat SSN", "only": DEFAULTS}
+    options = {"planted": False, "aligned": cell != "Landsat SSN", "tests": DEFAULTS}
     for test, _, result in trial_results(draw_maps(cell, POOL, rng), TRIALS, rng, **options):
         counts[test] += result.reject
     return counts
@@ -39,7 +38,7 @@ def main() -> None:
     outcome = uq.batch.run(alarms, {cell: cell for cell in CELLS}, ROOT / "build/false_alarms")
     if outcome.errors:
         raise SystemExit(outcome.errors)
-    counts = {test: [cell[test] for cell in outcome.results.values()] for test in METHODS}
+    counts = {test: [cell[test] for cell in outcome.results.values()] for test in DEFAULTS}
     rows = [row(*pair) for pair in (counts | {"All": sum(counts.values(), [])}).items()]
     header = ["Default test", "Mean", "Lowest", "Highest", "An exact test's highest", "Above α"]
     tolerance = {"Mean": 0.8, "Lowest": 2, "Highest": 2, "*": 0}

@@ -8,6 +8,7 @@ import pytest
 from scipy import ndimage, stats
 
 import uqlib as uq
+from benchmarks import figures
 from benchmarks.significance import error_rates
 from uqlib.inference import formula
 
@@ -87,8 +88,11 @@ def test_one_heavy_tailed_map_needs_the_calibration(method, warp, monkeypatch, r
 @pytest.mark.filterwarnings("ignore:the maps are skewed")
 def test_defaults_beat_bonferroni_on_smooth_fields(rng):
     pool, found = error_rates.draw_maps("2D smooth Gaussian", 400, rng), {}
-    only = {"rank", "permutation", "bonferroni"}
-    for test, name, result in error_rates.trial_results(pool, 80, rng, planted=True, only=only):
+    tests = {
+        test: default | {"bonferroni": error_rates.METHODS[test]["bonferroni"]}
+        for test, default in error_rates.DEFAULTS.items()
+    }
+    for test, name, result in error_rates.trial_results(pool, 80, rng, planted=True, tests=tests):
         found.setdefault(test, [0, 0])[name == "bonferroni"] += result.reject
     assert len(found) == 5 and all(ours > theirs for ours, theirs in found.values())
 
@@ -98,9 +102,10 @@ def test_the_published_table_is_whole_and_its_defaults_hold():
     methods = [(test, name) for test, names in error_rates.METHODS.items() for name in names]
     assert table[["test", "method"]].to_numpy().tolist() == list(map(list, methods)) * 18
     failing = table[table["too_high_at_5"] | table["too_high_at_1"]]
-    ours = failing["method"].isin(["rank", "rank, clusters", "scan", "permutation"])
+    ours = failing["method"].str.fullmatch("rank.*|scan|permutation(, equal variance)?")
     one_map = (failing["test"] == "significant_regions") & failing["method"].isin(["rft", "warp"])
     assert failing[ours | one_map].empty and "top-5%" in set(failing["method"])
+    assert error_rates.summary(table) == figures.read(figures.PUBLISHED)["error_rates"]["rows"]
 
 
 def test_the_command_writes_the_table_and_both_figures(tmp_path, monkeypatch):

@@ -34,6 +34,14 @@ def whole_cells(mask: Array) -> Iterator[tuple[Axes, Array]]:
         yield cell, np.logical_and.reduce(corners)
 
 
+def with_mask(value: Any, kind: str, name: str, mask: Any) -> tuple[Array, Array, io.Grid]:
+    """A user's map or maps as an array, their `mask` as booleans, and the grid of both."""
+    raster = io.as_raster(value, kind, name)
+    mask = None if mask is None else io.as_raster(mask, "mask", "mask")
+    grid = io.common_grid({name: raster, "mask": mask})
+    return raster.array, as_mask(mask, grid.shape), grid
+
+
 def pixel_sides(grid: io.Grid, spacing: Any) -> Array:
     """A user's `spacing` by axis; else the grid's own, or 1 if it has none."""
     sides = grid.units().spacing if spacing is None else spacing
@@ -64,7 +72,5 @@ def euler_characteristic(field: Any, threshold: float = 0.5, *, mask: Any = None
 
     The default threshold suits a field that is already a boolean set. NaN is outside the set.
     """
-    field = io.as_raster(field, "map", "field")
-    mask = None if mask is None else io.as_raster(mask, "mask", "mask")
-    inside = as_mask(mask, io.common_grid({"field": field, "mask": mask}).shape)
-    return int(intrinsic_volumes((field.array >= threshold) & inside)[0])
+    field, mask, _ = with_mask(field, "map", "field", mask)
+    return int(intrinsic_volumes((field >= threshold) & mask)[0])

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import io
-from .._checks import Array, as_mask
+from .._checks import Array
+from .geometry import with_mask
 
 ROUNDING = 16  # values this many machine epsilons apart differ by rounding error alone
 
@@ -14,16 +14,14 @@ class Residuals:
     """Fields (N, *S) on a `grid`. Their `mask` lacks the pixels that are NaN or constant."""
 
     def __init__(self, fields: Any, mask: Any) -> None:
-        fields = io.as_raster(fields, "maps", "fields")
-        mask = None if mask is None else io.as_raster(mask, "mask", "mask")
-        if not 2 <= fields.array.ndim <= 4 or len(fields.array) < 4:
+        fields, mask, self.grid = with_mask(fields, "maps", "fields", mask)
+        if not 2 <= fields.ndim <= 4 or len(fields) < 4:
             raise ValueError(f"fields must have shape (N, *S) with N ≥ 4, got {fields.shape}")
-        self.fields, self.grid = fields.array, io.common_grid({"fields": fields, "mask": mask})
-        ends = np.array([self.fields.min(axis=0), self.fields.max(axis=0)], float)
-        ends[:, ~as_mask(mask, self.grid.shape) | np.isnan(ends[0])] = 0
+        ends = np.array([fields.min(axis=0), fields.max(axis=0)], float)
+        ends[:, ~mask | np.isnan(ends[0])] = 0
         if (bad := np.argwhere(np.isinf(ends))).size:
             raise ValueError(f"fields must be finite, got infinity at pixel {bad[0, 1:].tolist()}")
-        self.width = ends[1] - ends[0]
+        self.fields, self.width = fields, ends[1] - ends[0]
         self.mask = self.width > self._rounding_error(np.abs(ends).max(axis=0))
         if not self.mask.any():
             raise ValueError("fields must vary at some pixel inside the mask")

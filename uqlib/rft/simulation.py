@@ -80,10 +80,8 @@ def simulate_deformed(
     if len(coordinates) != coordinates.ndim - 1:
         raise ValueError(f"coordinates must have shape (D, *S), got {coordinates.shape}")
     inside = np.stack([axis - axis.min() + 4 for axis in coordinates])  # room for the splines
-    fields = simulate(
-        n, [int(axis.max()) + 6 for axis in inside], fwhm=fwhm, progress=progress, rng=rng
-    )
-    each = shown(fields, "deforming", progress)
+    shape = [int(axis.max()) + 6 for axis in inside]
+    each = shown(simulate(n, shape, fwhm=fwhm, progress=progress, rng=rng), "deforming", progress)
     return np.stack([ndimage.map_coordinates(field, inside, mode="mirror") for field in each])
 
 

@@ -9,9 +9,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from .. import io, rft
-from .._checks import Array, Seed, as_finite, as_mask, check_count, choose
+from .._checks import Array, Seed, as_finite, check_count, choose
 from .._progress import progress_bar
 from .._torch import AdamW, Device, as_input, seeded
+from ..rft.geometry import with_mask
 from ..rft.marginals import normal_scores
 from ..rft.residuals import Residuals
 from .losses import Critic, isotropy_loss, jacobian_penalty, out_of_grid_penalty, strain
@@ -55,17 +56,14 @@ def fit_warp(
     (50, 16, 16)
     """
     loss = choose(loss, ("isotropy", "wasserstein"), "loss")
-    fields = io.as_raster(fields, "maps", "fields")
-    mask = None if mask is None else io.as_raster(mask, "mask", "mask")
-    grid, fields = io.common_grid({"fields": fields, "mask": mask}), fields.array
-    shape = fields.shape[1:]
-    if len(shape) not in (2, 3) or min(shape) < 4:
+    fields, mask, grid = with_mask(fields, "maps", "fields", mask)
+    if len(shape := grid.shape) not in (2, 3) or min(shape) < 4:
         raise ValueError(
             f"fields must have shape (N, *S), 2D or 3D with sides of 4 or more, got {fields.shape}"
         )
     if loss == "isotropy" and (conditional or target is not None):
         raise ValueError("target and conditional need loss='wasserstein'")
-    mask = as_mask(mask, shape) & ~np.isnan(fields).any(axis=0)
+    mask = mask & ~np.isnan(fields).any(axis=0)
     spacing = np.array(grid.units(spacing).spacing)
     spacing = spacing / spacing.max()  # only the ratios matter
     default_steps, rate = (200, 2e-2) if loss == "isotropy" else (600, 1e-3)
@@ -139,10 +137,8 @@ def _gaussian_pair(
     at_unit_fwhm = rft.lkc_from_fwhm(mask, fwhm=1, spacing=spacing)[-1]
     curvature = rft.lkc_from_residuals(scores, mask=mask, progress=progress)[-1]
     fwhm = (at_unit_fwhm / curvature) ** (1 / mask.ndim)
-    count = max(min(2000, 2**24 // mask.size), len(fields))
-    isotropic = rft.simulate(
-        count, mask.shape, fwhm=fwhm, spacing=spacing, progress=progress, rng=rng
-    )
+    n = max(min(2000, 2**24 // mask.size), len(fields))
+    isotropic = rft.simulate(n, mask.shape, fwhm=fwhm, spacing=spacing, progress=progress, rng=rng)
     return scores, isotropic, fwhm / spacing.mean()
 
 
