@@ -129,7 +129,7 @@ def test_algorithm_2_returns_the_region_in_the_original_space(fields, warp, infe
     for result in (one, two):
         assert result.mask[30, 20] and bump[result.cluster_labels == 1].mean() > 0.4
         assert ("warped_size" in result.clusters) == (inference == "cluster")
-    with pytest.raises(ValueError, match="warp must be"):
+    with pytest.raises(ValueError, match="warp does not lie on the maps"):
         uq.significant_regions(fields[1, 0, 1:], fields[0, :, 1:], **options)
 
 
