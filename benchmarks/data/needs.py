@@ -18,9 +18,9 @@ class Network:
 
 
 NETWORKS = {
-    "lidc_ssn": Network("lidc", 16, "lidc_ssn.npz"),
-    "camvid_ssn": Network("camvid", 16, "camvid_ssn.npz"),
-    "hippocampus_ensemble": Network("hippocampus", 7, "hippocampus_3.npz"),
+    "lidc_ssn": Network("lidc", 17, "lidc_ssn.npz"),
+    "camvid_ssn": Network("camvid", 17, "camvid_ssn.npz"),
+    "hippocampus_ensemble": Network("hippocampus", 3, "hippocampus_3.npz"),
 }
 ELSEWHERE = {
     "dinov2": "Download facebook/dinov2-small from Hugging Face, unless it is cached (90 MB)",

@@ -1,4 +1,4 @@
-"""False alarms of the default tests alone: the trials of `error_rates`, in a fraction of its time."""
+"""False alarms of the default tests alone, by the trials of `error_rates` but in minutes."""
 
 import warnings
 import zlib

@@ -10,7 +10,7 @@ from benchmarks.data import hippocampus
 from benchmarks.figures import record
 from benchmarks.sliders import clicks, pieces
 
-PARTS = {"hippocampus": {"minutes": 2, "needs": ["hippocampus_ensemble"]}}
+PARTS = {"hippocampus": {"minutes": 1, "needs": ["hippocampus_ensemble"]}}
 EVERY = 7  # odd, so that both sides of the brain come up, and no person twice
 SHARES, RADII = (1, 1.5, 2), (1, 1.5, 2)  # of the two brushes; see `clicks`
 
