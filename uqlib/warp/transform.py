@@ -74,8 +74,9 @@ class Warp:
         with torch.inference_mode(False), torch.enable_grad():
             for block, moved in self._moved(np.moveaxis(np.indices(self.shape), 0, -1), t, image):
                 rows = [grad(axis, block, retain_graph=True)[0] for axis in moved.sum(dim=0)]
-                determinants.append(torch.stack(rows, dim=1).cpu().double().det())
-        return torch.cat(determinants).numpy().reshape(self.shape)
+                matrices = torch.stack(rows, dim=1).cpu().numpy().astype(float)
+                determinants.append(np.linalg.det(matrices))
+        return np.concatenate(determinants).reshape(self.shape)
 
     @cached_property
     def pixel_sizes(self) -> Array:
