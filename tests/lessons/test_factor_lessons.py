@@ -1,23 +1,136 @@
-"""What a reader is invited to change in lessons 00 to 04 and 11."""
+"""What a reader is invited to change or to run in lessons 00 to 04 and 11."""
 
+import io
+import re
+
+import ipywidgets
+import nbformat
 import numpy as np
 import pytest
+import torch
+from PIL import Image
 from scipy.stats import norm
 
+import uqlib as uq
+from notebooks import run
+from tests.conftest import unavailable
 from tests.lessons.running import run_changed
 
 pytestmark = pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
 
 
-def test_rank_and_block():
-    names = run_changed("1", "## A real network", rank="1", block="4")
-    assert names["learnt"].loadings.shape == (12, 2, 1)
+def cell_with(words, lesson):
+    cells = nbformat.read(run.choose([lesson])[0], 4).cells
+    (source,) = [cell.source for cell in cells if words in cell.source]
+    return source
+
+
+def run_again(names, lesson, cells, old="", new=""):
+    """Run the cells that hold these words once more, as a reader does after an edit."""
+    sources = [cell_with(words, lesson) for words in cells]
+    assert old in sources[0]
+    for source in sources:
+        exec(source.replace(old, new), names)
+
+
+@pytest.mark.parametrize(("block", "rank"), [(3, 1), (12, 5)])
+def test_block_and_rank_at_their_ends(block, rank):
+    names = run_changed("1", "## A real network", rank=str(rank), block=str(block))
+    assert names["learnt"].loadings.shape == (3 * block, 2, rank)
     assert names["share_like_a_rater"](names["learnt"].sample(1000, rng=0)) > 0.9
+    with pytest.raises(AssertionError, match="from 3 to 12"):
+        run_again(names, "1", ["block = 7"], "block = 7", "block = 13")
+    with pytest.raises(AssertionError, match="from 1 to 5"):
+        run_again(names, "1", ["rank = 2"], "rank = 2", "rank = 0")
 
 
-def test_another_leader_parallel_lines_and_a_class_that_never_wins():
-    lines = {"mean": "np.array([0.0, 1, -1, 1, -9])", "slope": "np.array([1.0, 0, 1, 0, 0.5])"}
-    names = run_changed("2", "## A whole image", **lines)
-    expected = [norm.sf(1), -norm.sf(1), 0, 0, 0]
+@pytest.mark.parametrize(
+    ("mean", "slope"),
+    [([0.0, 1], [1.0, 0]), ([0.0, 1, -1, 1, -9, -9, -9, -9], [1.0, 0, 1, 0, 0.5, 0, 0, 0])],
+)
+def test_two_to_eight_lines_with_ties_parallels_and_classes_that_never_win(mean, slope):
+    names = run_changed(
+        "2", "## A whole image", mean=f"np.array({mean})", slope=f"np.array({slope})"
+    )
+    expected = np.pad([norm.sf(1), -norm.sf(1)], (0, len(mean) - 2))
     assert names["pixel_flow"](names["mean"], names["slope"]) == pytest.approx(expected)
-    assert names["won"] == pytest.approx(np.add(expected, [0, 1, 0, 0, 0]), abs=0.01)
+    assert names["won"] == pytest.approx(expected + np.eye(len(mean))[1], abs=0.01)
+    with pytest.raises(AssertionError, match="each with a mean and a slope"):
+        run_again(names, "2", ["-0.5, 0.4])  #"], "-0.5, 0.4])", "-0.5])")
+
+
+def test_any_mixing_is_undone_and_the_road_lies_45_degrees_away():
+    names = run_changed("3", "## Why we are free")
+    for angle in (0, 90):
+        run_again(names, "3", ["mixed_by = 30", "def both_views"], "= 30", f"= {angle}")
+        assert names["curves"]["flows"][angle] < 1e-3 * names["curves"]["flows"].max()
+        assert names["curves"]["loadings"].idxmin() == pytest.approx(45, abs=2)
+    with pytest.raises(AssertionError, match="from 0 to 90"):
+        run_again(names, "3", ["mixed_by = 30"], "= 30", "= 91")
+
+
+def test_the_hand_built_interface_follows_each_control_to_its_ends():
+    names = {"np": np, "uq": uq, "io": io, "Image": Image, "widgets": ipywidgets}
+    names["west"] = uq.datasets.landsat_predictions(1, tile=64)[0]
+    names["rotated"] = uq.rotate(names["west"]).model
+    run_again(names, "4", ["def redraw"])
+    z = np.zeros(10)
+    for name, model in names["versions"].items():
+        names["menu"].value = name
+        for j, slider in enumerate(names["sliders"]):
+            for end in (slider.min, slider.max):
+                slider.value = z[j] = end
+                shown = np.array(Image.open(io.BytesIO(names["view"].value)))[::5, ::5]
+                assert (shown == uq.viz.label_picture(model.predict(z), model.colors)).all()
+
+
+def test_other_ranks_for_the_photograph_and_the_unet():
+    names = run_changed("11", "## The last layer is")
+    run_again(names, "11", ["scene_colors = ", "rows = -("], "rank=6", "rank=8")
+    assert len(names["below"].axes) == 8
+    run_again(names, "11", ["def last_layer", "def standardised"])
+    for rank in (1, 20):
+        cells = ["rank = 10", "network = nets.add_factors", "columns = 2 +"]
+        run_again(names, "11", cells, "rank = 10", f"rank = {rank}")
+        assert names["by_hand"].rank == names["model"].rank == rank
+        assert (names["by_hand"].predict() == names["model"].predict()).all()
+    with pytest.raises(AssertionError, match="from 1 to 20"):
+        run_again(names, "11", ["rank = 10"], "rank = 10", "rank = 92")
+
+
+@pytest.mark.parametrize(
+    ("lesson", "check", "wrong"),
+    [
+        ("1", "check_loss", lambda logits, labels: -logits.mean()),
+        ("2", "check_flow", lambda means, slopes: 0 * means),
+        ("3", "check_rotation", lambda gamma: np.eye(gamma.shape[1])),
+        ("3", "check_rotation", lambda gamma: 0.1 * np.eye(gamma.shape[1])),
+        ("4", "check_click", lambda model, pixel, label, z: z),
+        ("11", "check_loadings", lambda seen, w, new, decay: new),
+    ],
+)
+def test_a_check_refuses_a_wrong_answer(lesson, check, wrong):
+    names = {"np": np, "uq": uq, "torch": torch}
+    names["quartimax"] = lambda values: uq.factors.crawford_ferguson(values, kappa=0)
+    run_again(names, lesson, [f"def {check}"])
+    with pytest.raises(AssertionError):
+        names[check](wrong)
+
+
+def test_sam_by_name_gives_the_shipped_masks(tmp_path, monkeypatch):
+    try:
+        from transformers import AutoConfig
+
+        AutoConfig.from_pretrained("facebook/sam2.1-hiera-tiny")
+    except (ImportError, OSError) as error:
+        unavailable(f"transformers cannot load SAM 2.1: {error}")
+    monkeypatch.chdir(tmp_path)
+    Image.fromarray(uq.datasets.photograph()[0]).save("photo.jpg", "png")  # without loss
+    names = {"uq": uq}
+    exec(re.search(r"```python\n(.*?)```", cell_with("Sam2Model", "11"), re.S)[1], names)
+
+    click, logits, ratings = uq.datasets.sam_masks()
+    assert names["click"] == click and names["ratings"] == pytest.approx(ratings, abs=1e-3)
+    assert np.abs(names["sam_logits"] - logits).max() < 0.05
+    run_again(names, "11", ["clipped = sam_logits"])
+    assert (names["sam_sliders"].predict() == (names["sam_logits"][ratings.argmax()] > 0)).all()
