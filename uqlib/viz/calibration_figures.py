@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import Array, Seed
+from .._checks import Array
 from ..calibration import Reliability, reliability, review_curve
 from ..factors import PALETTE
 from .panels import legend, make_axes
@@ -14,26 +14,14 @@ from .panels import legend, make_axes
 LOOKS = list(zip(PALETTE, "os^vDPX", strict=False))
 
 
-def plot_reliability(
-    models: Any,
-    labels: Any = None,
-    *,
-    bins: int = 15,
-    ignore_index: int | None = None,
-    rng: Seed = 0,
-    progress: bool = True,
-    axes: Any = None,
-) -> Array:
+def plot_reliability(models: Any, labels: Any = None, *, axes: Any = None, **options: Any) -> Array:
     """Accuracy against confidence with the ECE, and beside it the share of pixels in each bin.
 
     It takes what `calibration.reliability` takes, or its result, or {name: result} to compare.
     """
     curves = models if isinstance(models, Mapping) else {"model": models}
     if not all(isinstance(curve, Reliability) for curve in curves.values()):
-        own = reliability(
-            models, labels, bins=bins, ignore_index=ignore_index, rng=rng, progress=progress
-        )
-        curves = {"model": own}
+        curves = {"model": reliability(models, labels, **options)}
     left, right = make_axes(axes, 1, 2, (4.2, 3.4))[0]
     names = [f"{name}: ECE {curve.ece:.3f}" for name, curve in curves.items()]
     for curve, (color, marker) in zip(curves.values(), cycle(LOOKS)):

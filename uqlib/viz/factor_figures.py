@@ -20,14 +20,7 @@ from ..factors import (
     sparse_flows,
 )
 from .panels import class_legend, legend, make_axes, show
-from .pictures import (
-    ONE_SIDED_FULL_AT,
-    flow_picture,
-    image_picture,
-    label_picture,
-    plane,
-    raters_picture,
-)
+from .pictures import ONE_SIDED_FULL_AT, flow_picture, image_picture, label_picture, plane
 
 LONGEST_SIDE = 512  # more than a panel shows
 
@@ -58,7 +51,8 @@ def plot_overview(model: FactorModel, *, axes: Any = None) -> Array:
         pictures["image"] = image_picture(model.image, model.shape)
     if model.labels is not None:
         title = "labels" if model.labels.ndim == 2 else f"labels, {len(model.labels)} raters"
-        pictures[title] = raters_picture(model.labels, model.shape, model.colors)
+        each = label_picture(model.labels.reshape(-1, *model.shape), model.colors)
+        pictures[title] = each.mean(axis=0).astype(np.uint8)
     pictures["mean prediction"] = label_picture(model.predict(), model.colors)
     pictures["full flows"] = _over_image(full_flow_probabilities(model), model)
     grid = make_axes(axes, 1, len(pictures) + 1)
@@ -89,16 +83,12 @@ def plot_scores(
     taus = np.linspace(0.01, 0.5, 25) if taus is None else taus
     left, right = make_axes(axes, 1, 2, (5, 3.2))[0]
     for index, (name, images) in enumerate(scores.items()):
-        family = ("#d55e00", "#0072b2")[name.startswith("fp-")]
-        style = {"varimax": "--", "equamax": ":"}.get(name.removeprefix("fp-"), "-")
-        look: dict[str, Any] = {
-            "color": "black" if name == "unrotated" else family,
-            "ls": style,
-            "label": name,
-        }
-        look |= {"marker": "os^vDPX"[index % 7], "markevery": (index % 6, 6), "markersize": 4}
+        color = "black" if name == "unrotated" else ("#d55e00", "#0072b2")[name.startswith("fp-")]
+        dashes = {"varimax": "--", "equamax": ":"}.get(name.removeprefix("fp-"), "-")
+        style = "os^vDPX"[index % 7] + dashes
         for ax, score in ((left, FactorScores.relevance), (right, FactorScores.separation_auc)):
-            ax.plot(taus, [np.mean([score(s, tau) for s in images]) for tau in taus], **look)
+            means = [np.mean([score(s, tau) for s in images]) for tau in taus]
+            ax.plot(taus, means, style, color=color, markevery=(index % 6, 6), markersize=4)
     left.set(xlabel="relevance threshold τ", ylabel="relevant factors $n_τ$")
     right.set(xlabel="relevance threshold τ", ylabel="separation AUC($s_τ$)", ylim=(0, 1.05))
     legend(left, left.lines[-len(scores) :], scores, fontsize=8)

@@ -8,10 +8,7 @@ from typing import Any
 import ipywidgets as widgets
 from matplotlib.figure import Figure
 
-
-def error_html(error: Exception) -> str:
-    text = html.escape(f"{type(error).__name__}: {error}")
-    return f'<div role="alert" style="color: var(--jp-error-color0, #b00020)">{text}</div>'
+ALERT = '<div role="alert" style="color: var(--jp-error-color0, #b00020)">{}</div>'
 
 
 class LiveFigure(widgets.VBox):
@@ -49,7 +46,7 @@ class LiveFigure(widgets.VBox):
             if change is None:  # the first drawing runs in the cell, where errors can be seen
                 raise
             self.picture.layout.visibility = "hidden"  # it shows other settings
-            self.message.value = error_html(error)
+            self.message.value = ALERT.format(html.escape(f"{type(error).__name__}: {error}"))
 
     def __repr__(self) -> str:
         return f"LiveFigure({', '.join(self.controls)})"

@@ -40,8 +40,9 @@ def class_legend(figure: Any, model: FactorModel) -> None:
     """Name the model's class colours under `figure`, in as many columns as fit its width."""
     patches = [Patch(facecolor=color, edgecolor="black") for color in model.colors]
     place = "outside lower center" if figure.get_constrained_layout() else "lower center"
+    look = {"loc": place, "frameon": False, "handlelength": 1, "columnspacing": 1}
     for columns in range(min(7, len(patches)), 0, -1):
-        legend(figure, patches, model.class_names, loc=place, ncols=columns, frameon=False)
+        legend(figure, patches, model.class_names, ncols=columns, **look)
         if columns == 1 or figure.legends[-1].get_window_extent().width <= figure.bbox.width:
             return
         figure.legends[-1].remove()

@@ -84,11 +84,6 @@ def image_picture(
     return np.broadcast_to(levels, (*shape, 3)).copy()
 
 
-def raters_picture(labels: Array, shape: tuple[int, ...], colors: Sequence[str]) -> Array:
-    """One label map, or the average colour of several raters'."""
-    return label_picture(labels.reshape(-1, *shape), colors).mean(axis=0).astype(np.uint8)
-
-
 def plane(array: Array, ndim: int, index: int | None = None) -> Array:
     """The 2D view of an array with `ndim` image axes: a strip, itself, or a slice of axis 0."""
     if ndim == 3:
