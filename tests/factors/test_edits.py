@@ -88,7 +88,7 @@ def test_clicks_start_from_the_sliders():
     assert model.edit({(1, 1): 1}, z).labels.mean(axis=1).tolist() == [1] * 4 + [0] * 4 + [1] * 4
 
 
-def test_the_residual_is_local_and_can_be_read_anywhere():
+def test_the_residual_is_local():
     model = random_model((40, 50))
     edit = model.edit(random_clicks(model, 4))
     residual, outside = edit.residual(), np.ones(model.shape, bool)
@@ -96,8 +96,6 @@ def test_the_residual_is_local_and_can_be_read_anywhere():
         outside &= np.hypot(*(np.indices(model.shape).T - bump.pixel).T) >= bump.radius
     assert outside.mean() > 0.5 and not residual[outside].any() and residual.any()
     assert edit.logits == pytest.approx(model.logits(edit.z) + residual)
-    for where in (np.s_[3:30:2, ::3], ([1, 33], [2, 31]), next(iter(edit.clicks)), ~outside):
-        assert edit.residual(where) == pytest.approx(residual[where])
 
 
 def test_a_click_takes_no_memory_of_the_images_size():

@@ -89,7 +89,7 @@ class Frame(NamedTuple):
             covered = (cells * 2 ** np.floor(np.log2(strides))).astype(int)
             pads = [side for lost in (frame - covered)[::-1] for side in (lost // 2, -(-lost // 2))]
             grid = functional.pad(resize(grid, tuple(covered.tolist())), pads, "replicate")
-        return resize(resize(grid, frame)[(..., *box)], shape)
+        return resize(resize(grid, frame)[(slice(None), slice(None), *box)], shape)
 
 
 def frame_of(network: nn.Module, image: Tensor) -> Frame:

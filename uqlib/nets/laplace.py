@@ -102,8 +102,8 @@ def moved_and_doubt(model: FactorModel) -> tuple[float, float]:
     mean, loadings = model.flat()
     p = special.softmax(mean.astype(float), axis=1)
     chosen, weights = thinned(doubt(p), PIXELS_PER_IMAGE)
-    moves = _moves(p[chosen], loadings[chosen])
-    return weights @ np.square(moves).sum(axis=(1, 2)), weights @ doubt(p[chosen])
+    moved = np.square(_moves(p[chosen], loadings[chosen])).sum(axis=(1, 2))
+    return float(weights @ moved), float(weights @ doubt(p[chosen]))
 
 
 def _moves(p: Array, loadings: Array) -> Array:

@@ -54,15 +54,12 @@ class Edit:
                 values[k, rows] += heights @ weights[:, k]
         return LocalEdits(self.regions, Residual(pixels, classes, values.T.copy()))
 
-    def residual(self, where: Any = ...) -> Array:
-        """The local part of the logits, (*S, C), or only at `where`, any index into S."""
-        shape, residual = self.model.shape, self.local.residual
-        axes = [np.broadcast_to(axis, shape)[where] for axis in np.indices(shape, sparse=True)]
-        pixels = np.asarray(np.ravel_multi_index(axes, shape))
-        added = np.zeros((pixels.size, self.model.n_classes))
-        if residual is not None:
-            added += residual.at(pixels.ravel(), self.model.n_classes)
-        return added.reshape(*pixels.shape, self.model.n_classes)
+    def residual(self) -> Array:
+        """The local part of the logits, (*S, C)."""
+        added = np.zeros((*self.model.shape, self.model.n_classes))
+        if (found := self.local.residual) is not None:
+            added.reshape(-1, added.shape[-1])[np.ix_(found.pixels, found.classes)] = found.values
+        return added
 
     @cached_property
     def logits(self) -> Array:
