@@ -49,7 +49,7 @@ class Search:
 
     def joined(self, maps: io.Raster, name: str) -> "Search":
         """With one more map or stack: it must lie on the grid, and its NaN pixels are left out."""
-        grid = io.common_grid({"the other maps": self.grid, name: maps})
+        grid = io.common_grid({"the search region": self.grid, name: maps})
         stack = maps.array if maps.stacked else maps.array[None]
         size = np.abs(np.array([stack.min(axis=0), stack.max(axis=0)], float)).max(axis=0)
         mask = self.mask & ~np.isnan(size)

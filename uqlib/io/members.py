@@ -225,6 +225,8 @@ def read_probabilities(
     if (array < -SLACK).any() or (np.abs(array.sum(axis=-1) - 1) > SLACK).any():
         raise ValueError(
             f"{source if is_path(source) else 'an array'} must hold probabilities that sum to 1 "
-            f"over the classes, got values from {np.nanmin(array):g} to {np.nanmax(array):g}"
+            f"over the classes, got {array.shape} from {np.nanmin(array):g} to "
+            f"{np.nanmax(array):g}. Is it logits or labels? A foreground's probability alone "
+            "needs a last axis of length 1"
         )
     return Raster.on(members.grid, array.clip(0, 1), bands=True)

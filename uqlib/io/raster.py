@@ -47,7 +47,7 @@ class Raster:
     @property
     def grid(self) -> Grid:
         shape = self.shape[self.stacked : self.array.ndim - self.bands]
-        spacing = self.spacing
+        spacing: Any = self.spacing
         if self.bands and np.ndim(spacing):  # they may be the slices of a NIfTI
             spacing = tuple(np.asarray(spacing)[: len(shape)])
         return replace(self.origin or Grid(()), shape=shape, spacing=spacing, affine=self.affine)
