@@ -12,7 +12,7 @@ from benchmarks import data
 from benchmarks.figures import record
 from benchmarks.parts import ROOT
 
-PARTS = {"sam": {"minutes": 5, "needs": ["coco", "sam"]}}
+PARTS = {"sam": {"minutes": 4, "needs": ["coco", "sam"]}}
 PHOTOGRAPHS, OBJECTS_EACH, LEAST_AREA = 24, 3, 32**2  # COCO calls anything smaller "small"
 SIDE, CLIP = 1024, 4
 SLIDER, THRESHOLDS = np.linspace(-4, 4, 65), np.linspace(-8, 8, 65)

@@ -12,6 +12,7 @@ from PIL import Image
 from scipy.stats import norm
 
 import uqlib as uq
+from benchmarks.networks import sam
 from notebooks import run
 from tests.conftest import unavailable
 from tests.lessons.running import run_changed
@@ -134,3 +135,20 @@ def test_sam_by_name_gives_the_shipped_masks(tmp_path, monkeypatch):
     assert np.abs(names["sam_logits"] - logits).max() < 0.05
     run_again(names, "11", ["clipped = sam_logits"])
     assert (names["sam_sliders"].predict() == (names["sam_logits"][ratings.argmax()] > 0)).all()
+
+
+def test_the_sam_benchmark_scores_discs_by_their_areas():
+    distance = np.hypot(*(np.indices((64, 64)) - 32))
+    logits = np.array([radius - distance for radius in (10, 5, 25, 15, 20)], np.float32)
+    found = sam.scores(logits, truth := distance < 20)
+    assert sam.next_click(np.zeros_like(truth), truth) == (32, 32)
+    for control, ratio in {
+        "Nothing": 10 / 20,
+        "The best threshold on that mask": 18 / 20,  # thresholds end at -8
+        "The best of the three masks": 20 / 25,
+        "The best mask at its best threshold": 1,
+        "One more click through SAM": 15 / 20,
+        "Two more clicks through SAM": 1,
+    }.items():
+        assert found[control] == pytest.approx(ratio**2, abs=0.02)
+    assert found[sam.OURS] > found["Nothing"] + 0.3
