@@ -92,8 +92,7 @@ def test_hovering_a_slider_lights_up_what_it_moves(offline):
 
 def test_a_thinned_page_marks_its_areas_as_estimates(offline, tile, monkeypatch):
     monkeypatch.setattr("uqlib.explorer.export.EXPORT", Budget(64 * 64, 10**7))
-    with pytest.warns(UserWarning, match="keeps 1 pixel in 2"):
-        page = offline(uq.explore(tile))
+    page = offline(uq.explore(tile))
     expect(page.locator(".uq-message")).to_contain_text("keeps 1 pixel in 2")
     forest = page.locator(".uq-area").nth(4)
     expect(forest).to_have_text(f"{np.sum(tile.predict() == 4):,}")

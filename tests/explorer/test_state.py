@@ -200,11 +200,16 @@ def test_a_setting_comes_back_whole_under_any_rotation(model, tmp_path):
     assert np.array_equal(uq.load(tmp_path / "mine.npz").predict(turned), saved.segmentation)
 
 
-def test_pixels_are_never_truncated(model):
+def test_pixels_and_sliders_are_never_guessed(model):
     state = ExplorerState(model, rotation="as given")
     for act in state.edit, state.click:
-        with pytest.raises(ValueError, match="pixel"):
+        with pytest.raises(ValueError, match=r"pixel .* got \(3.7, 3.2\)"):
             act((3.7, 3.2), 1)
+    for factor in True, 1.5, model.rank:
+        with pytest.raises(ValueError, match="factor must be the index"):
+            state.move(factor, 1)
+    with pytest.raises(ValueError, match="one of 0 regions"):
+        state.move(0, 1, region=0)
     assert not state.clicks and not state.can_undo
 
 

@@ -9,9 +9,11 @@ import ipywidgets
 import nibabel
 import numpy as np
 import pytest
+import rasterio
 
 import uqlib as uq
 from tests.explorer.front_end import TEXT, decode, painted, request
+from tests.io.test_geotiff import geotiff
 from tests.models import blocks_model, random_model
 from uqlib.explorer import patches
 
@@ -259,6 +261,24 @@ def test_pixels_without_data_are_in_no_area():
     table = explorer.table()
     assert table.predicted.tolist() == np.bincount(model.predict()[2:].ravel()).tolist()
     assert table.edited.equals(table.predicted) and (painted(explorer)[:2] == 3).all()
+
+
+@pytest.mark.parametrize("image", [None, np.ones((6, 5, 3), "u1")])
+def test_a_softmaxs_no_data_stays_no_data(image, in_an_empty_folder):
+    chances = random_model().probabilities().astype("f")
+    stored = chances.transpose(2, 0, 1).copy()
+    stored[:, :2] = -9999
+    explorer = uq.explore(geotiff("softmax.tif", stored, nodata=-9999), image=image)
+    table, labels = explorer.table(), chances[2:].argmax(axis=-1)
+    assert np.allclose(table.edited, 0.06 * np.bincount(labels.ravel()))
+    assert table.expected_error[0] == pytest.approx(uq.expected_error(chances[2:]), abs=1e-3)
+    for _ in range(2):
+        explorer.save("mask.tif")
+    with rasterio.open("mask.tif") as file:
+        mask = file.read(1, masked=True)
+    assert mask.mask[:2].all() and mask[2:].tolist() == labels.tolist()
+    with pytest.raises(ValueError, match="no image="):
+        uq.explore("softmax.tif", audit=uq.audit("softmax.tif"))
 
 
 def test_own_ranges_are_those_of_the_models_samples():

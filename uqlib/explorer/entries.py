@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .. import io
 from .._checks import Array
 from ..factors import FactorModel, Rotation
@@ -30,6 +32,7 @@ class Entry:
     result: Any = None
     setting: Any = None
     state: ExplorerState | None = None
+    has_image: bool = False  # known once it is read
     shown: bool = False  # it has been given its first rotation
     error: float | None = None  # expected
     ranges: Ranges | None = None
@@ -57,23 +60,34 @@ class Entry:
         if io.is_path(source) and (io.holds_model(source) or io.format_of(source)):
             source = load(source)
         details = dict(image=self.image, labels=self.labels, class_names=class_names, colors=colors)
+        self.has_image = self.image is not None or getattr(source, "image", None) is not None
         if isinstance(source, FactorModel):
             return source.with_details(**details)
-        if io.is_path(source) or hasattr(source, "shape"):
+        if io.is_path(source) and Path(source).suffix.lower() == ".npz":  # whole scans: streamed
             return FactorModel.from_probabilities(source, **details)
+        if io.is_path(source) or hasattr(source, "shape"):
+            return _with_holes(io.read_probabilities(source), details)
         raise ValueError(
             "model must be a FactorModel, probabilities, or a file of either, got "
             f"{type(source).__name__}"
         )
 
 
-def is_folder(value: Any) -> bool:
-    return io.is_path(value) and Path(value).expanduser().is_dir()
+def _with_holes(softmax: io.Raster, details: dict[str, Any]) -> FactorModel:
+    """A model knows its missing pixels by its image, so a softmax's NaN are moved there."""
+    holes = np.isnan(softmax.array).any(axis=-1)
+    softmax.array[holes] = np.arange(softmax.shape[-1]) == 0
+    model = FactorModel.from_probabilities(softmax, class_axis=-1, **details)
+    if not holes.any():
+        return model
+    image = np.full(model.shape, 0.5) if model.image is None else model.image.astype(np.float32)
+    image[holes] = np.nan
+    return model.with_details(image=image)
 
 
 def entries_of(model: Any, companions: dict[str, Any]) -> list[Entry]:
     """An entry for each model, with its own of the `companions`: image, labels and so on."""
-    is_one = not (isinstance(model, Mapping | list | tuple) or is_folder(model))
+    is_one = not (isinstance(model, Mapping | list | tuple) or io.is_folder(model))
     models = io.collect([model] if is_one else model, "model", io.predictions_in)
     if not models:
         raise ValueError("model must hold at least one FactorModel")
@@ -81,7 +95,7 @@ def entries_of(model: Any, companions: dict[str, Any]) -> list[Entry]:
     for role, given in companions.items():
         if given is None:
             continue
-        if is_one and not is_folder(given):
+        if is_one and not io.is_folder(given):
             partners = dict.fromkeys(models, given)
         else:
             others = _settings(given) if role == "setting" else io.collect(given, role)
@@ -104,7 +118,7 @@ def _anchored(value: Any) -> Any:
 
 
 def _settings(given: Any) -> io.Items:
-    if not is_folder(given):
+    if not io.is_folder(given):
         return io.collect(given, "setting")
     files = [file for file in io.files_in(given) if io.format_of(file) == "setting"]
     return io.Items({file.stem.removesuffix(SETTING): file for file in files}, True)

@@ -21,6 +21,7 @@ from ..factors import (
     Region,
     Rivals,
     Setting,
+    as_pixel,
     check_model,
     count_labels,
     read_clicks,
@@ -45,6 +46,12 @@ class Session(NamedTuple):
 
 def first_rotation(model: FactorModel) -> str:
     return "fp-quartimax" if model.rank and model.rotation_name == "unrotated" else AS_GIVEN
+
+
+def _check_index(value: Any, count: int, name: str) -> int:
+    if np.asarray(value).dtype.kind not in "iu" or not -count <= value < count:
+        raise ValueError(f"{name} must be the index of one of {count} {name}s, got {value!r}")
+    return int(value)
 
 
 class ExplorerState:
@@ -233,9 +240,11 @@ class ExplorerState:
         now = self._now
         if rotation not in (None, self.rotation):
             now = self.moment.under(self.given.rotation @ self._session.matrices[rotation])
+        if region is not None:
+            _check_index(region, len(self.regions), "region")
         old = now.z if region is None else self.regions[region].z
         z = old.copy()
-        z[factor] = as_finite(value, "value")
+        z[_check_index(factor, len(z), "factor")] = as_finite(value, "value")
         if region is None:
             self._step(now.with_z(z))
         elif z[factor] != old[factor]:
@@ -262,7 +271,7 @@ class ExplorerState:
         return self.model.edit(clicks, start, spacing=spacing, regions=self.regions)
 
     def _with_click(self, pixel: Pixel, label: int | str) -> dict[Pixel, int]:
-        return self.clicks | read_clicks(self.given, {tuple(np.atleast_1d(pixel)): label})
+        return self.clicks | read_clicks(self.given, {as_pixel(pixel, self.given.shape): label})
 
     def edit(self, pixel: Pixel, label: int | str) -> None:
         """Add a click, and honour all clicks by `model.edit`, from where the sliders were put."""
@@ -373,6 +382,9 @@ class ExplorerState:
             self.setting.save(path)
         else:
             labels = self.segmentation.astype(np.min_scalar_type(self.given.n_classes))
+            if self.grid.crs is not None and path.suffix.lower() in (".tif", ".tiff"):
+                labels = np.ma.array(labels, mask=False)  # only a GeoTIFF can say "no data"
+                labels.flat[self.missing] = np.ma.masked
             io.write(path, labels, like=self.grid, colors=self.given.colors)
         self.written.add(path.resolve())
         self.saved = moment

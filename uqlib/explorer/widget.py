@@ -10,12 +10,12 @@ import pandas as pd
 import traitlets
 
 from .. import io
-from .._checks import Array, Seed, choose, warn
+from .._checks import Array, Seed, choose
 from ..factors import FactorModel, Setting
 from ..loading import load
 from . import export
 from .album import Album
-from .entries import entries_of, is_folder
+from .entries import entries_of
 from .patches import DETAIL, padded
 from .review import Review
 from .saving import NeedsConsent
@@ -112,8 +112,7 @@ class Explorer(anywidget.AnyWidget):
 
     def save(self, path: io.PathLike) -> None:
         """To .npz, all edits; to .html, the page; to .csv, the `table`; else the segmentation."""
-        if note := self._save(Path(path).expanduser(), replace=True):
-            warn(note)
+        self._save(Path(path).expanduser(), replace=True)
 
     def export(self, path: io.PathLike, *, title: str = "") -> None:
         """Write one HTML file with working sliders, zoom and areas, which needs nothing else.
@@ -122,8 +121,7 @@ class Explorer(anywidget.AnyWidget):
         """
         if Path(path).suffix.lower() != ".html":
             raise ValueError(f"{path} must end in .html")
-        if note := self._save(Path(path).expanduser(), replace=True, title=title):
-            warn(note)
+        self._save(Path(path).expanduser(), replace=True, title=title)
 
     def save_all(self, folder: io.PathLike, *, replace: bool = False) -> None:
         """Write every image's mask, every edited image's setting, the marks and the `table`.
@@ -157,21 +155,17 @@ class Explorer(anywidget.AnyWidget):
                 self.layout.close()
         super().close()
 
-    def _save(self, path: Path, replace: bool, title: str = "") -> str:
-        """Returns what the user should know of the file."""
+    def _save(self, path: Path, replace: bool, title: str = "") -> None:
         with self._lock:
             review, suffix, note = self._open, path.suffix.lower(), ""
+            if self._audit is None:
+                review.check(path, self.state, replace)
+            elif suffix != ".npz":
+                raise ValueError(f"an audit's answers are saved to .npz, not to {path}")
             if self._audit is not None:
-                if suffix != ".npz":
-                    raise ValueError(f"an audit's answers are saved to .npz, not to {path}")
                 self._audit.save(path)
-                self._answers_saved, self.message = (
-                    self._audit.n_answers,
-                    {"text": f"Saved {path}."},
-                )
-                return note
-            review.check(path, self.state, replace)
-            if suffix == ".html":
+                self._answers_saved = self._audit.n_answers
+            elif suffix == ".html":
                 text, note = self._page(title)
                 with io.atomic(path) as scratch:
                     scratch.write_text(text, "utf-8")
@@ -180,7 +174,7 @@ class Explorer(anywidget.AnyWidget):
             else:
                 self.state.save(path)
             self.message = {"text": f"Saved {path}. {note}".strip(), "error": bool(note)}
-            return note
+            self._sync()
 
     def _page(self, title: str) -> tuple[str, str]:
         with self._lock:
@@ -213,7 +207,7 @@ class Explorer(anywidget.AnyWidget):
         if audit is not None:
             question = audit.ask()
             album.open(album.find(question.image) if len(album.entries) > 1 else 0)
-            if album.state.given.image is None:
+            if not album.entry.has_image:
                 raise ValueError(f"an audit shows the image, but {question.image!r} has no image=")
             look = look | {"image": album.index, "slices": padded(question.pixel, 0)}
         traits = self._follow()
@@ -369,7 +363,7 @@ def explore(
         rotation, class_names = AS_GIVEN, audit.class_names
     album = Album(entries, calibration, rotation, rng, spacing, class_names, colors)
     review = Review(album)
-    if is_folder(setting):
+    if io.is_folder(setting):
         review.resume(setting)
     if order == "expected_error":
         album.worst_first()
