@@ -126,14 +126,15 @@ def test_a_sketch_is_the_click_at_the_points_on_screen():
     explorer = uq.explore(random_model((40, 50)))
     explorer.state.move(0, 1.5, region=explorer.state.add_region(np.s_[5:30, 10:]))
     explorer.state.edit((30, 8), 2)
-    click = {"pixel": [0, 12, 20], "label": int(explorer.segmentation[12, 20] + 1) % 3}
+    click = {"pixel": [0, 13, 21], "label": int(explorer.segmentation[13, 21] + 1) % 3}
     sketch = request(explorer, "sketch", box=[[0, 1], [0, 40], [0, 50]], step=2, **click)
     assert len(explorer.state.clicks) == 1
     request(explorer, "click", **click)
     points = np.frombuffer(sketch["arrays"]["points"], "<u4")
-    wanted = explorer.segmentation[::2, ::2].ravel()[points]
+    wanted = explorer.segmentation[::2, ::2]
+    wanted[6, 10] = click["label"]
     assert 6 * 25 + 10 in points and sketch["z"] == explorer.z.tolist()
-    assert np.array_equal(np.frombuffer(sketch["arrays"]["labels"], "<u2"), wanted)
+    assert np.array_equal(np.frombuffer(sketch["arrays"]["labels"], "<u2"), wanted.flat[points])
 
 
 def test_clicks_and_undo():

@@ -79,6 +79,7 @@ class Patches:
 
     @cached_property
     def _limits(self) -> tuple[float, float]:
+        assert self.state.given.image is not None
         return display_range(self.state.given.image, self.state.given.shape)
 
     def image(self, pixels: Array) -> Array | None:
@@ -188,6 +189,15 @@ class Patches:
         buffers = {name: array.tobytes() for name, array in arrays.items()}
         box = [list(side) for side in plan.box]
         return plan._asdict() | {"box": box, "shape": list(picks.shape), "arrays": buffers}
+
+    def sketch(self, box: Box, step: int, pixel: list[int], label: int) -> dict[str, Any]:
+        """What a click would do to z and to a patch, where it stands for its own block."""
+        picks, ndim = self.picks(box, step), len(self.state.given.shape)
+        block = tuple((at - start) // step for at, (start, _) in zip(pixel, box, strict=True))
+        picks[block] = np.ravel_multi_index(pixel, self.shape)
+        z, points, labels = self.state.sketch(tuple(pixel[-ndim:]), label, picks.ravel())
+        arrays = dict(points=points.astype("<u4").tobytes(), labels=labels.astype("<u2").tobytes())
+        return {"z": z.tolist(), "arrays": arrays}
 
 
 def _whole_numbers(values: Array, counts: Array) -> Array:

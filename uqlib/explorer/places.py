@@ -51,7 +51,7 @@ def doubts(state: ExplorerState) -> list[list[int]]:
     # Squared, so that a patch in real doubt outweighs a long border in slight doubt.
     sums = np.bincount(cells, doubt**2 * (doubt > LEAST_DOUBT), math.prod(grid)).reshape(grid)
     around = np.where(sums > 0, sums + ndimage.uniform_filter(sums, 3, mode="constant"), 0)
-    places = []
+    places: list[list[int]] = []
     while around.any() and len(places) < MOST_PLACES:
         cell = int(around.argmax())
         pixel = sample.pixels[np.argmax(doubt * (cells == cell))]

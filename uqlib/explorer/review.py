@@ -122,10 +122,10 @@ class Review:
             for entry in saved:
                 entry.saved_done = entry.done
             self.save_table(folder / TABLE, saved)
-        for error in failed.values():
-            names = [entry.key for entry in failed][:20]
-            kind = type(error) if isinstance(error, OSError) else ValueError
-            raise kind(f"{len(saved)} images were saved, but not {names}: {error}") from error
+        if failed:
+            names, first = [entry.key for entry in failed][:20], next(iter(failed.values()))
+            kind = type(first) if isinstance(first, OSError) else ValueError
+            raise kind(f"{len(saved)} images were saved, but not {names}: {first}") from first
 
     def _save(self, entry: Entry, folder: Path, replace: bool) -> Path:
         """Write an image's setting and mask, unless they are there as they stand."""

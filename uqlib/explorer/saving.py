@@ -50,9 +50,9 @@ def _why_not(file: Path, name: str, model: FactorModel) -> str:
     known = old[~np.isnan(old)] if old.dtype.kind == "f" else old
     if old.ndim > len(model.shape) or not np.isin(known, np.arange(model.n_classes)).all():
         return "holds other data than a mask of these classes"
-    raters = [] if model.labels is None else model.labels.reshape(-1, *model.shape)
-    for kind, arrays in (("labels", raters), ("image", [model.image])):
-        if any(np.array_equal(np.nan_to_num(old, nan=-1), array) for array in arrays):
+    for kind, own in (("labels", model.labels), ("image", model.image)):
+        maps = () if own is None else own.reshape(-1, *model.shape)
+        if any(np.array_equal(np.nan_to_num(old, nan=-1), one) for one in maps):
             return f"holds this model's {kind}"
     return ""
 

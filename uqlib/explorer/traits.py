@@ -134,7 +134,7 @@ class Traits:
 
     def about(self, pixel: list[int]) -> Plain:
         """An `About`: all that the tip may say of a pixel."""
-        model, flat = self.state.given, np.ravel_multi_index(pixel, self.patches.shape)[None]
+        model, flat = self.state.given, np.array([np.ravel_multi_index(pixel, self.patches.shape)])
         if flat[0] in self.state.missing:
             return {}
         classes, percents = likeliest(model.part(flat).probabilities())

@@ -264,14 +264,7 @@ class Explorer(anywidget.AnyWidget):
         if kind == "pixel":
             return {"about": traits.about(request["pixel"])}
         if kind == "sketch":
-            pixels = traits.patches.picks(request["box"], request["step"]).ravel()
-            pixel = request["pixel"][-len(self.model.shape) :]
-            z, points, labels = self.state.sketch(pixel, request["label"], pixels)
-            arrays = {
-                "points": points.astype("<u4").tobytes(),
-                "labels": labels.astype("<u2").tobytes(),
-            }
-            return {"z": z.tolist(), "arrays": arrays}
+            return traits.patches.sketch(*(request[k] for k in ("box", "step", "pixel", "label")))
         if kind == "hello":
             self._watched = True
             self._open.album.start_chores(self._sync)

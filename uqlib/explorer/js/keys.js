@@ -93,8 +93,8 @@ export function watchKeys(view, stage) {
     const running = event.key === "Enter" && (event.shiftKey || event.altKey);
     const typing = event.target.matches("input[type=text]") && !["s", "Enter"].includes(event.key);
     const jupyters = running || ((event.ctrlKey || event.metaKey) && !typing);
-    if (jupyters) view.el.removeAttribute("data-lm-suppress-shortcuts");
-    else view.el.setAttribute("data-lm-suppress-shortcuts", "true");
+    // Its shortcuts match `:focus`, so the mark is heeded only on the focused element itself.
+    event.target.toggleAttribute("data-lm-suppress-shortcuts", !jupyters);
     if (!action) return;
     event.preventDefault();
     event.stopPropagation();
