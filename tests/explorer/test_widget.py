@@ -72,7 +72,7 @@ def test_the_browser_has_what_it_takes_to_follow_any_slider(shape, rng):
 def test_a_large_model_is_drawn_from_its_rivals_alone(monkeypatch, rng, tmp_path):
     monkeypatch.setattr(patches, "SMALL", 0)
     explorer = uq.explore(folds(rng))
-    monkeypatch.setattr(uq.FactorModel, "_dense", None)
+    monkeypatch.setattr("uqlib.factors.compact.parameters.Parameters.whole", None)
     assert explorer.scene["overview"]["radius"] == 6
     dropped = int(explorer.model.rows(np.array([11]))[0].argmin())
     request(explorer, "click", pixel=[0, 1, 3], label=dropped)
