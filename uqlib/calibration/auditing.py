@@ -136,7 +136,8 @@ class Audit:
     def __repr__(self) -> str:
         n, total = self.n_answers, self.survey.mapped.sum()
         number = f"{{:,.{max(0, 4 - math.floor(math.log10(total)))}f}}".format  # five digits
-        title = f"Audit of {len(self.images):,} images, {number(total)} {self.unit}: {n:,} answers"
+        images = f"{len(self.images):,} images" if len(self.images) > 1 else "one image"
+        title = f"Audit of {images}, {number(total)} {self.unit}: {n:,} answers"
         if n < 2:
             return f"{title}. ask() gives the next question."
         accuracy = self.accuracy()
