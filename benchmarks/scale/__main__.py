@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 import uqlib as uq
 from benchmarks.common import once, street_model
@@ -22,10 +22,11 @@ from benchmarks.parts import ROOT
 
 PARTS = {
     "scan": {"minutes": 2, "needs": ["ct"], "arguments": "scan"},
-    "full_scan": {"minutes": 10, "needs": ["ct"], "arguments": "full_scan"},
+    "full_scan": {"minutes": 5, "needs": ["ct"], "arguments": "full_scan"},
     "street": {"minutes": 1, "arguments": "street"},
 }
 SCANS = {"scan": ((183, 152, 168), 24), "full_scan": ((512, 512, 200), 14)}
+SAVED_BYTES_A_LOGIT = 120e6 / (183 * 152 * 168 * 24)  # the target
 
 
 def folds(shape, classes: int) -> list[Path]:
@@ -74,46 +75,52 @@ def scan(part: str):
     explorer, reviewing = once(partial(review, model))
     explorer.close()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024  # Linux counts in KiB
-    reading = once(partial(read, files))[1]
-    logits = len(model.rivals.winners) * model.n_classes
+    reading = min(once(partial(read, files))[1] for _ in range(2))
+    rivals, is_full = model.rivals, part == "full_scan"
+    logits = len(rivals.winners) * model.n_classes
 
-    yield "The five folds in memory", f"{len(files) * logits * 4 / 1e9:.1f} GB"
-    yield "Contested voxels", f"{len(model.rivals.pixels) / len(model.rivals.winners):.0%}"
-    yield "Logits that are kept as rivals", f"{len(model.rivals.gaps) / logits:.1%}"
-    yield "One reading: `np.load` of all five", f"{reading:.1f} s"
-    yield "`from_samples`", f"{fitting / reading:.2f} readings"
-    yield "`explore`, `expected_error` and a click", f"{reviewing / reading:.2f} readings"
-    yield "Peak memory of the process", f"{peak / 1e9:.2f} GB"
+    yield "The five folds in memory", f"{len(files) * logits * 4 / 1e9:.1f} GB", ""
+    yield "Contested voxels", f"{len(rivals.pixels) / len(rivals.winners):.0%}", ""
+    yield "Logits that are kept as rivals", f"{len(rivals.gaps) / logits:.1%}", ""
+    yield "One reading: `np.load` of all five", f"{reading:.1f} s", ""
+    yield "`from_samples`, in readings", f"{fitting / reading:.2f}", "2"
+    yield "`explore`, `expected_error` and a click, in readings", f"{reviewing / reading:.2f}", "1"
+    yield "Peak memory of the process", f"{peak / 1e9:.2f} GB", "5 GB" if is_full else "1.8 GB"
     with tempfile.TemporaryDirectory() as folder:
         model.save(file := Path(folder, "model.npz"))
-        yield "The saved model, with the scan", f"{file.stat().st_size / 1e6:.0f} MB"
-    if part == "scan":  # at full size, plain NumPy needs 6 GB
+        size = f"{file.stat().st_size / 1e6:.0f} MB"
+    yield "The saved model, with the scan", size, f"{SAVED_BYTES_A_LOGIT * logits / 1e6:.0f} MB"
+    if not is_full:  # plain NumPy would need 6 GB
         mask, averaging = once(partial(plain_mask, files))
-        yield "Plain NumPy: the folds' mean and its argmax", f"{averaging / reading:.2f} readings"
-        yield "Voxels where `predict()` differs from that", f"{(mask != model.predict()).sum()}"
+        yield "Plain NumPy's mean and argmax, in readings", f"{averaging / reading:.2f}", ""
+        yield "Voxels where `predict()` differs from that", (mask != model.predict()).sum(), "0"
 
 
 def street():
     small, model = street_model((64, 128)), street_model()
     small.probabilities(), uq.rotate(small), uq.entropy(small)  # compiles
-    probabilities, first = once(model.probabilities)
-    yield "`probabilities()`, finding the rivals included", f"{first:.1f} s"
-    yield "`sparse_probabilities()` after that", f"{once(model.sparse_probabilities)[1]:.1f} s"
-    yield "`rotate`", f"{once(partial(uq.rotate, model, progress=False))[1]:.1f} s"
-    yield "`entropy`", f"{once(partial(uq.entropy, model))[1]:.1f} s"
+    rivals, finding = once(lambda: model.rivals)
+    probabilities, integrating = once(model.probabilities)
+    yield "Rivals a pixel", f"{len(rivals.gaps) / len(rivals.winners):.1f}", ""
+    yield "Finding them, once", f"{finding:.1f} s", ""
+    yield "`probabilities()` after that", f"{integrating:.1f} s", ""
+    yield "Both together", f"{finding + integrating:.1f} s", "2.8 s"
+    yield "`rotate`", f"{once(partial(uq.rotate, model, progress=False))[1]:.1f} s", ""
+    yield "`entropy`", f"{once(partial(uq.entropy, model))[1]:.1f} s", ""
 
-    def sampled(n: int):
-        z = np.random.default_rng(0).standard_normal((model.rank, n), np.float32)
+    def plain_softmax(z):
         pixels = zip(mean, loadings, strict=True)
         return np.array([special.softmax(m[:, None] + g @ z, 0).mean(axis=1) for m, g in pixels])
 
-    mean, loadings, _ = model.rows(some := np.arange(0, probabilities[..., 0].size, 2053))
-    z = np.random.default_rng(1).standard_normal((model.rank, 256), np.float32)
-    plain, seconds = once(lambda: special.softmax(mean[..., None] + loadings @ z, 1).mean(axis=2))
-    exact, ours = sampled(2**16), probabilities.reshape(-1, model.n_classes)[some]
-    yield "Plain NumPy, 256 samples, scaled up from every 2,053rd pixel", f"{2053 * seconds:.0f} s"
-    errors = (np.abs(result - exact).max() for result in (ours, plain))
-    yield "Largest error there: uqlib, plain NumPy", "{:.3f}, {:.3f}".format(*errors)
+    mean, loadings, _ = model.rows(some := np.arange(0, len(rivals.winners), 2053))
+    z = np.random.default_rng(0).standard_normal((model.rank, 256), np.float32)
+    sampled, seconds = once(lambda: special.softmax(mean[..., None] + loadings @ z, 1).mean(axis=2))
+    yield "Plain NumPy's 256 samples, from every 2,053rd pixel", f"{2053 * seconds:.0f} s", ""
+    exact = plain_softmax(special.ndtri(stats.qmc.Sobol(model.rank, rng=0).random(2**14)).T)
+    ours = probabilities.reshape(-1, model.n_classes)[some]
+    finer = model.part(some).probabilities(n=4096)
+    for name, result in {"plain NumPy": sampled, "uqlib": ours, "`n=4096`": finer}.items():
+        yield f"Largest error there, {name}", f"{np.abs(result - exact).max():.4f}", ""
 
 
 if __name__ == "__main__":
@@ -121,4 +128,4 @@ if __name__ == "__main__":
     parser.add_argument("part", nargs="?", default="scan", choices=PARTS)
     part = parser.parse_args().part
     rows = street() if part == "street" else scan(part)
-    record(part, ["Work", "Measured"], rows, part=part, tolerance="x2")
+    record(part, ["Work", "Measured", "Target"], rows, part=part, tolerance="x2")

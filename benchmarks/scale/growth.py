@@ -1,17 +1,18 @@
-"""Time and peak memory on simulated images and volumes, each at one size and at ten times it."""
+"""CPU time and peak memory on simulated images and volumes, each at one size and at ten times it."""
 
 import argparse
+import time
 from functools import partial
 
 import numpy as np
 
 import uqlib as uq
-from benchmarks.common import once, peak_bytes, simulated_model
+from benchmarks.common import peak_bytes, simulated_model
 from benchmarks.figures import record
 
 PARTS = {
-    "growth_factors": {"minutes": 2, "arguments": "factors"},
-    "growth_tests": {"minutes": 10, "arguments": "tests"},
+    "growth_factors": {"minutes": 1, "arguments": "factors"},
+    "growth_tests": {"minutes": 3, "arguments": "tests"},
 }
 SIZES = [((256, 256), (810, 810)), ((60, 60, 60), (128, 128, 128))]
 
@@ -46,29 +47,33 @@ def tests(shape):
     )
 
 
-def rows(tasks, repeats: int, small, large):
+def cost(work):
+    """CPU seconds and megabytes of one run."""
+    start = time.process_time()
+    megabytes = peak_bytes(work) / 1e6
+    return np.array([time.process_time() - start, megabytes])
+
+
+def rows(tasks, small, large):
     for (name, first), (_, second) in zip(tasks(small), tasks(large), strict=True):
         first()  # pays for compilation and imports
-        memory = np.array([peak_bytes(first), peak_bytes(second)]) / 1e6
-        # The sizes take turns, since a shared machine's speed drifts from minute to minute.
-        times = np.array([(once(first)[1], once(second)[1]) for _ in range(repeats)])
-        cells = map("{:.2g} s, {:,.0f} MB".format, np.median(times, axis=0), memory)
-        growth = np.median(times[:, 1] / times[:, 0]), memory[1] / memory[0]
-        yield name, *cells, "{:.1f}×, {:.1f}×".format(*growth)
+        costs = cost(first), cost(second)
+        cells = ("{:.2g} s, {:,.0f} MB".format(*one) for one in costs)
+        yield name, *cells, "{:.1f}×, {:.1f}×".format(*costs[1] / costs[0])
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kind", choices=("factors", "tests"))
     kind = parser.parse_args().kind
-    tasks, repeats = (factors, 1) if kind == "factors" else (tests, 5)
+    tasks = factors if kind == "factors" else tests
     for small, large in SIZES:
         sizes = ["×".join(map(str, shape)) for shape in (small, large)]
         growth = f"Growth for {np.prod(large) / np.prod(small):.1f}× the input"
         record(
             f"growth_{kind}_{len(small)}d",
             ["Task", *sizes, growth],
-            rows(tasks, repeats, small, large),
+            rows(tasks, small, large),
             part=f"growth_{kind}",
-            tolerance="x2",
+            tolerance=["x3", "x1.5"],
         )

@@ -47,12 +47,12 @@ def rotation_speed():
         return name, f"{crawford_ferguson(flows):.3g}", f"{hoyer_sparsity(flows):.2f}", duration
 
     example = uq.load(path("authors_example"))
-    for name, model, steps in (("Example", example, 100), ("Landsat", landsat_tile(), 100)):
+    for name, model in (("Example", example), ("Landsat", landsat_tile())):
         work = partial(rotated_anew, model)
         yield row(f"{name}, uqlib", work().model, f"{seconds(work):.2g} s")
         descend = partial(plain.gradient_projection, *(a.astype(float) for a in model.flat()))
         descend(steps=1)
-        (matrix, _), duration = once(partial(descend, steps=steps))
+        (matrix, _), duration = once(partial(descend, steps=100))
         yield row(f"{name}, plain NumPy", model.rotated(matrix), f"{duration:.2g} s")
         if model is example:
             stored = model.rotated(model.stored_rotations["fp-quartimax"])

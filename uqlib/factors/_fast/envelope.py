@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._checks import Array
 from .parallel import helper, kernel
-from .pixels import squared_slope
+from .pixels import overlap
 
 if TYPE_CHECKING:
     from ..compact.rivals import Rivals
@@ -62,8 +62,8 @@ def rival_flows(rivals: "Rivals", matrix: Array, reach: float) -> tuple[Array, A
         count = 0  # of the rivals that some factor, as turned now, can bring to the top
         for row in range(rivals.starts[i], rivals.starts[i + 1]):
             lead, steepest = np.float64(rivals.gaps[row]), 0.0
-            if lead**2 >= reach**2 * squared_slope(rivals, row):  # no factor is steeper than ‖ΔΓ‖
-                continue
+            if lead**2 >= reach**2 * overlap(rivals.slopes, row, row):
+                continue  # no factor is steeper than ‖ΔΓ‖
             for j in range(rank):
                 speed = 0.0 if len(matrix) else np.float64(rivals.slopes[row, j])
                 for k in range(len(matrix)):

@@ -14,7 +14,7 @@ from scipy import special
 from ..._checks import Array, Seed, check_count
 from .lanes import LANES, aligned_zeros, as_lanes, larger, where, zeros
 from .parallel import helper, kernel
-from .pixels import NEGLIGIBLE, softmax_bound, squared_slope
+from .pixels import NEGLIGIBLE, overlap, softmax_bound
 
 if TYPE_CHECKING:
     from ..compact.rivals import Rivals
@@ -45,33 +45,43 @@ def _normal_points(dimensions: int, power: int, seed: int) -> Array:
     return points
 
 
-@helper
-def _variance(rivals: "Rivals", i: int, row: int) -> float:
-    return squared_slope(rivals, row) + rivals.variances[row] + rivals.shared[i]
+@kernel
+def spreads(rivals: "Rivals") -> tuple[Array, Array]:
+    """The variance of each rival's lead over its winner, and its `softmax_bound`, each (m,)."""
+    variances, bounds = np.empty(len(rivals.gaps)), np.empty(len(rivals.gaps))
+    slopes = rivals.slopes  # in the loop, Numba would count a reference each time
+    for i in range(len(rivals.pixels)):
+        for row in range(rivals.starts[i], rivals.starts[i + 1]):
+            variances[row] = overlap(slopes, row, row) + rivals.variances[row] + rivals.shared[i]
+            bounds[row] = softmax_bound(np.float64(rivals.gaps[row]), variances[row])
+    return variances, bounds
 
 
 @helper
-def _cholesky(rivals: "Rivals", i: int, rows: Array, root: Array) -> None:
-    """Fill `root` with L for these `rows` of contested pixel i. The covariance may be singular."""
-    for a in range(len(rows)):
-        variance = left = _variance(rivals, i, rows[a])
-        for b in range(a):
-            shared = np.float64(rivals.shared[i])
-            for j in range(rivals.slopes.shape[1]):
-                shared += np.float64(rivals.slopes[rows[a], j]) * rivals.slopes[rows[b], j]
+def _cholesky(
+    slopes: Array, variances: Array, shared: float, rows: Array, count: int, root: Array
+) -> None:
+    """Fill `root` with L for the first `count` of a pixel's `rows`. The covariance may be singular."""
+    for b in range(count):  # by columns, whose entries need not wait for each other
+        left = variances[rows[b]]
+        for c in range(b):
+            left -= root[b, c] ** 2
+        root[b, b] = math.sqrt(left) if left > 1e-12 * variances[rows[b]] else 0.0
+        inverse = 1 / root[b, b] if root[b, b] > 0 else 0.0
+        for a in range(b + 1, count):
+            covariance = shared + overlap(slopes, rows[a], rows[b])
             for c in range(b):
-                shared -= root[a, c] * root[b, c]
-            root[a, b] = shared / root[b, b] if root[b, b] > 0 else 0.0
-            left -= root[a, b] ** 2
-        root[a, a] = math.sqrt(left) if left > 1e-12 * variance else 0.0
+                covariance -= root[a, c] * root[b, c]
+            root[a, b] = covariance * inverse
 
 
 @helper
 def _draw(leads: Any, to: int, gap: float, root: Array, a: int, normal: Any, unit: float) -> None:
     """leads[to] = unit · (root[a] · normal − gap)."""
+    start, factor = np.float32(-unit * gap), np.float32(unit * root[a, 0])
     for s in range(leads.shape[1]):
-        leads[to, s] = -unit * gap
-    for b in range(a + 1):
+        leads[to, s] = start + factor * normal[0, s]
+    for b in range(1, a + 1):
         factor = np.float32(unit * root[a, b])
         for s in range(leads.shape[1]):
             leads[to, s] = leads[to, s] + factor * normal[b, s]
@@ -93,11 +103,11 @@ def winning_chances(rivals: "Rivals", points: Array) -> Array:
     rows, root = np.empty(classes, np.int64), np.zeros((classes, classes))
     normal, blocks, scratch = as_lanes(points), points.shape[1], aligned_zeros(1, 1)
     lead, best, leader = zeros(1, blocks), zeros(1, blocks)[0], zeros(1, blocks)[0]
-    view = as_lanes(scratch)
+    view, slopes, variances = as_lanes(scratch), rivals.slopes, spreads(rivals)[0]
     for i in range(len(rivals.pixels)):
         count, largest = 0, 0.0
         for row in range(rivals.starts[i], rivals.starts[i + 1]):
-            variance = _variance(rivals, i, row)
+            variance = variances[row]
             near = classes == 2 or np.float64(rivals.gaps[row]) ** 2 < HOPELESS**2 * variance
             if variance > 0 and near:
                 rows[count], count, largest = row, count + 1, max(largest, variance)
@@ -106,12 +116,12 @@ def winning_chances(rivals: "Rivals", points: Array) -> Array:
             chances[rows[0]] = math.erfc(rivals.gaps[rows[0]] / math.sqrt(2 * largest)) / 2
         elif count > 1:
             unit = 1 / math.sqrt(largest)  # brings logits of any scale into float32's range
-            _cholesky(rivals, i, rows[:count], root)
+            _cholesky(slopes, variances, np.float64(rivals.shared[i]), rows, count, root)
             for s in range(blocks):
                 best[s], leader[s] = 0, -1
             for a in range(count):
                 _draw(lead, 0, np.float64(rivals.gaps[rows[a]]), root, a, normal, unit)
-                tie = 1e-6 * unit * math.sqrt(_variance(rivals, i, rows[a]))
+                tie = 1e-6 * unit * math.sqrt(variances[rows[a]])
                 for s in range(blocks):
                     ahead = lead[0, s] > best[s] + tie  # of equal logits, the lowest class wins
                     leader[s] = where(ahead, a, leader[s])
@@ -154,42 +164,44 @@ def _mean_shares(odds: Any, count: int, scratch: Array, view: Any, shares: Array
         shares[a] = _total(total, scratch, view) / (blocks * LANES)
 
 
-@kernel
 def expected_softmax(rivals: "Rivals", points: Array) -> tuple[Array, Array]:
-    """Classes and their expected softmax, (n + m,): each pixel's winner, and then its rivals.
+    """The expected softmax of each contested pixel's winner, (n,), and of each rival, (m,).
 
     A rival of `MILD` variance with less than half a point's worth is not drawn. With x its lead
     and S the sum of all odds, its share E[eˣ / S] is E[eˣ] · E[1 / S] · exp(−cov(x, log S)) to
     first order, and log S moves as the others' leads do, weighted by their shares.
     """
-    size = len(rivals.pixels) + len(rivals.gaps)
-    most, rank = rivals.n_classes, rivals.slopes.shape[1]
-    classes, values = np.empty(size, np.int32), np.empty(size, np.float32)
+    variances, bounds = spreads(rivals)
+    is_mild = variances < MILD
+    least = np.where(is_mild, math.log(0.5 / points[0].size), math.log(NEGLIGIBLE))
+    is_drawn = (variances > 0) & (bounds > least)
+    odds = np.where(is_drawn, 0, np.exp(np.where(is_mild, bounds, -rivals.gaps)))
+    return _shares(rivals, points, variances, bounds, is_drawn, odds)
+
+
+@kernel
+def _shares(
+    rivals: "Rivals", points: Array, variances: Array, bounds: Array, is_drawn: Array, own: Array
+) -> tuple[Array, Array]:
+    """Turn the rivals' `own` odds, 0 for those that are drawn, into their shares."""
+    most, slopes, tops = rivals.n_classes, rivals.slopes, np.empty(len(rivals.pixels))
+    rank = slopes.shape[1]
     rows, root, pull = np.empty(most, np.int64), np.zeros((most, most)), np.empty(rank)
-    bounds, variances, shares = np.empty(most), np.empty(most), np.empty(most)
     normal, blocks, scratch = as_lanes(points), points.shape[1], aligned_zeros(1, 1)
-    odds, view, own = zeros(most + 1, blocks), as_lanes(scratch), np.empty(most)
-    negligible, faint = math.log(NEGLIGIBLE), math.log(0.5 / (blocks * LANES))
-    for i in range(len(rivals.pixels)):
-        first, n = rivals.starts[i], rivals.starts[i + 1] - rivals.starts[i]
-        for k in range(n):
-            variances[k] = _variance(rivals, i, first + k)
-            bounds[k] = softmax_bound(np.float64(rivals.gaps[first + k]), variances[k])
+    odds, view, shares = zeros(most + 1, blocks), as_lanes(scratch), np.empty(most)
+    for i in range(len(tops)):
         count, still = 0, 1.0  # `still` are the odds of the winner and all that are not drawn
-        for k in range(n):
-            is_mild = variances[k] < MILD
-            if variances[k] > 0 and bounds[k] > (faint if is_mild else negligible):
-                place, count, own[k] = count, count + 1, 0.0
-                while place and bounds[rows[place - 1] - first] < bounds[k]:
+        for row in range(rivals.starts[i], rivals.starts[i + 1]):
+            still += own[row]
+            if is_drawn[row]:
+                place, count = count, count + 1
+                while place and bounds[rows[place - 1]] < bounds[row]:
                     rows[place], place = rows[place - 1], place - 1
-                rows[place] = first + k  # the strongest first, as the first dimensions are the best
-            else:
-                own[k] = math.exp(bounds[k] if is_mild else -np.float64(rivals.gaps[first + k]))
-                still += own[k]
+                rows[place] = row  # the strongest first, as the first dimensions are the best
 
         shares[count] = 1.0
         if count:
-            _cholesky(rivals, i, rows[:count], root)
+            _cholesky(slopes, variances, np.float64(rivals.shared[i]), rows, count, root)
             pooled = math.log(still)
             for a in range(count):
                 _draw(odds, a, rivals.gaps[rows[a]] + pooled, root, a, normal, 1.0)
@@ -198,48 +210,24 @@ def expected_softmax(rivals: "Rivals", points: Array) -> tuple[Array, Array]:
             _mean_shares(odds, count + 1, scratch, view, shares)
 
         total = top = shares[count] / still
-        log_top = math.log(top + 1e-30)
         for j in range(rank):
             pull[j] = 0.0
-            for a in range(count):
-                pull[j] += shares[a] * rivals.slopes[rows[a], j]
-        for k in range(n):
+        for a in range(count):
+            for j in range(rank):
+                pull[j] += shares[a] * slopes[rows[a], j]
+        for row in range(rivals.starts[i], rivals.starts[i + 1]):
             factor = top
-            if count and bounds[k] > negligible and own[k]:
+            if count and own[row] and bounds[row] > math.log(NEGLIGIBLE):
                 covariance = rivals.shared[i] * (1 - shares[count])
                 for j in range(rank):
-                    covariance += rivals.slopes[first + k, j] * pull[j]
-                factor = math.exp(min(log_top - covariance, 0.0))
-            own[k] *= factor
-            total += own[k]
+                    covariance += slopes[row, j] * pull[j]
+                factor = min((top + 1e-30) * math.exp(-covariance), 1.0)
+            own[row] *= factor
+            total += own[row]
         for a in range(count):
-            own[rows[a] - first] = shares[a]
+            own[rows[a]] = shares[a]
             total += shares[a]
-        classes[first + i], values[first + i] = rivals.winners[rivals.pixels[i]], top / total
-        for k in range(n):
-            classes[first + i + 1 + k] = rivals.classes[first + k]
-            values[first + i + 1 + k] = own[k] / total
-    return classes, values
-
-
-@kernel
-def with_dropped(rivals: "Rivals", points: Array, first: int, mean: Array, out: Array) -> None:
-    """Fill `out` (k, C) for the pixels from `first` on; dropped classes stay at their `mean`."""
-    classes, values = expected_softmax(rivals, points)
-    i = 0
-    for p in range(len(out)):
-        start = stop = 0
-        if i < len(rivals.pixels) and rivals.pixels[i] == first + p:
-            start, stop, i = rivals.starts[i] + i, rivals.starts[i + 1] + i + 1, i + 1
-        for k in range(rivals.n_classes):
-            out[p, k] = -1.0
-        for entry in range(start, stop):
-            out[p, classes[entry]] = values[entry]
-        top, winner = values[start] if stop else 1.0, rivals.winners[first + p]
-        total = 0.0
-        for k in range(rivals.n_classes):
-            if out[p, k] < 0:
-                out[p, k] = top * math.exp(np.float64(mean[p, k]) - mean[p, winner])
-            total += out[p, k]
-        for k in range(rivals.n_classes):
-            out[p, k] *= 1 / total
+        tops[i] = top / total
+        for row in range(rivals.starts[i], rivals.starts[i + 1]):
+            own[row] /= total
+    return tops, own

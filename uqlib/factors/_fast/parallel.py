@@ -41,6 +41,11 @@ def helper(function: Callable[..., Any]) -> Any:
     return register_jitable(error_model="numpy", _nrt=False)(function)
 
 
+def inlined(function: Callable[..., Any]) -> Any:
+    """A `helper` that takes less time than calling it would."""
+    return register_jitable(error_model="numpy", forceinline=True, _nrt=False)(function)
+
+
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:  # by process, as threads do not survive a fork
     return ThreadPoolExecutor(THREADS, "uqlib")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..._checks import Array
-from .parallel import helper, kernel
+from .parallel import inlined, kernel
 
 if TYPE_CHECKING:
     from ..compact.rivals import Rivals
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 NEGLIGIBLE = 1e-4  # a class with less of the expected softmax is held at its mean logit
 
 
-@helper
+@inlined
 def softmax_bound(gap: float, variance: float) -> float:
     """The logarithm of a bound on the expected softmax of a rival.
 
@@ -94,12 +94,12 @@ def leaders(rivals: "Rivals", z: Array, noise: Array) -> Array:
     return labels
 
 
-@helper
-def squared_slope(rivals: "Rivals", row: int) -> float:
-    """‖ΔΓ‖²."""
+@inlined
+def overlap(slopes: Array, a: int, b: int) -> float:
+    """ΔΓₐ · ΔΓᵦ."""
     total = 0.0
-    for j in range(rivals.slopes.shape[1]):
-        total += np.float64(rivals.slopes[row, j]) ** 2
+    for j in range(slopes.shape[1]):
+        total += np.float64(slopes[a, j]) * slopes[b, j]
     return total
 
 
@@ -113,7 +113,7 @@ def nearest_rivals(rivals: "Rivals", places: Array, reach: float, most: int) -> 
     rows, distances = np.full((len(places), most), -1), np.full((len(places), most), reach)
     for n, i in enumerate(places):
         for row in range(rivals.starts[i], rivals.starts[i + 1]):
-            gap, square = np.float64(rivals.gaps[row]), squared_slope(rivals, row)
+            gap, square = np.float64(rivals.gaps[row]), overlap(rivals.slopes, row, row)
             if gap**2 < distances[n, -1] ** 2 * square:
                 distance, place = gap / math.sqrt(square), most - 1
                 while place and distances[n, place - 1] > distance:

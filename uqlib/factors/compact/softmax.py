@@ -1,17 +1,16 @@
 """The expected softmax, of the contested pixels alone or of all."""
 
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from ..._checks import Array, Seed
 from ..._chunks import chunks
-from .._fast.integrals import expected_softmax, normal_points, with_dropped
+from .._fast.integrals import expected_softmax, normal_points
 from .._fast.parallel import in_parallel
 from .parameters import Parameters
-from .rivals import count_labels
+from .rivals import Rivals, count_labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +44,14 @@ class SparseProbabilities:
 
 def sparse_softmax(parameters: Parameters, n: int, rng: Seed) -> SparseProbabilities:
     rivals = parameters.unturned_rivals
-    work = partial(expected_softmax, points=normal_points(rivals.n_classes - 1, n, rng))
-    parts = in_parallel(work, rivals.spans(), "probabilities")
+    points = normal_points(rivals.n_classes - 1, n, rng)
+
+    def entries(part: Rivals) -> tuple[Array, Array]:
+        (tops, shares), firsts = expected_softmax(part, points), part.starts[:-1]
+        classes = np.insert(part.classes.astype(np.int32), firsts, part.winners[part.pixels])
+        return classes, np.insert(shares.astype(np.float32), firsts, tops)
+
+    parts = in_parallel(entries, rivals.spans(), "probabilities")
     classes, values = map(np.concatenate, zip(*parts, strict=True))
     starts = rivals.starts + np.arange(len(rivals.starts))
     starts = starts.astype(np.int32 if len(values) < 2**31 else np.int64)
@@ -55,14 +60,21 @@ def sparse_softmax(parameters: Parameters, n: int, rng: Seed) -> SparseProbabili
 
 
 def dense_softmax(parameters: Parameters, n: int, rng: Seed) -> Array:
+    """Dropped classes keep the odds against the winner that their mean logits give them."""
     rivals = parameters.unturned_rivals
     points = normal_points(rivals.n_classes - 1, n, rng)
     result = np.empty((len(rivals.winners), rivals.n_classes))
 
     def fill(part: slice) -> None:
         inside = rivals.span(slice(*np.searchsorted(rivals.pixels, (part.start, part.stop))))
-        mean = parameters.held.means(np.arange(part.start, part.stop))
-        with_dropped(inside, points, part.start, mean, result[part])
+        tops, shares = expected_softmax(inside, points)
+        mean, odds = parameters.held.means(np.arange(part.start, part.stop)), result[part]
+        odds[:] = np.exp(mean - np.take_along_axis(mean, rivals.winners[part, None], axis=1))
+        scale = np.ones(len(odds))
+        scale[inside.pixels - part.start] = tops
+        odds *= scale[:, None]
+        odds[inside.owners - part.start, inside.classes] = shares
+        odds *= 1 / np.einsum("pk->p", odds)[:, None]
 
     in_parallel(fill, chunks(len(result)), "probabilities")
     return result.reshape(*parameters.shape, rivals.n_classes)
