@@ -1,5 +1,7 @@
 """What the uncertainty is made of: the factor model, its flows, rotations and scores."""
 
+# ruff: noqa: F401 (the names beyond `__all__` are for uqlib's other packages)
+
 from .agreement import generalized_energy_distance, hungarian_iou, pairwise_iou, sample_diversity
 from .compact.rivals import REACH, Rivals, count_labels
 from .compact.softmax import SparseProbabilities
@@ -7,43 +9,19 @@ from .criteria import crawford_ferguson
 from .edit import truncation
 from .edit.clicks import ClickConflict, read_clicks
 from .edit.posterior import Edit
-from .edit.regions import LocalEdits, Region, Residual
+from .edit.regions import LocalEdits, Region
 from .edit.setting import Fingerprint, Setting
-from .fit.details import (
-    PALETTE,
-    as_class_names,
-    as_image,
-    as_label,
-    as_orthogonal,
-    as_pixel,
-)
+from .fit.details import PALETTE, as_class_names, as_label, as_orthogonal, as_pixel
 from .flows import SparseFlows, entropy, flow_probabilities, full_flow_probabilities, sparse_flows
 from .model import FactorModel, check_model
 from .rotation import ROTATIONS, Rotation, rotate
 from .scores import FactorScores, FactorSummary, hoyer_sparsity, score_factors, summarise_factors
 
 __all__ = [
-    "REACH",
     "ROTATIONS",
-    "PALETTE",
-    "as_class_names",
-    "as_image",
-    "as_label",
-    "as_orthogonal",
-    "as_pixel",
-    "check_model",
-    "Rivals",
-    "SparseProbabilities",
-    "count_labels",
     "ClickConflict",
     "Edit",
-    "Fingerprint",
-    "LocalEdits",
-    "Region",
-    "Residual",
     "Setting",
-    "read_clicks",
-    "truncation",
     "FactorModel",
     "FactorScores",
     "FactorSummary",

@@ -426,7 +426,7 @@ class FactorModel:
         pixels, model = self._parameters.pixels(where), copy.copy(self)
         model._parameters = self._parameters.part(pixels)
         model.shape, model.grid = pixels.shape, Grid(pixels.shape)
-        places = np.unravel_index(pixels, self.shape)
+        places: Any = np.unravel_index(pixels, self.shape)
         model.image = None if self.image is None else self.image[places]
         model.labels = None if self.labels is None else self.labels[..., *places]
         return model

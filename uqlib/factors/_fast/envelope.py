@@ -70,7 +70,7 @@ def rival_flows(rivals: "Rivals", matrix: Array, reach: float) -> tuple[Array, A
                     speed += rivals.slopes[row, k] * matrix[k, j]
                 slopes[count, j], flows[count, j], steepest = speed, 0.0, max(steepest, abs(speed))
             targets[count], gaps[count] = rivals.classes[row], lead
-            count += lead < reach * steepest
+            count += 1 if lead < reach * steepest else 0
         if count == 0:
             continue
 

@@ -41,7 +41,7 @@ def _normal_points(dimensions: int, power: int, seed: int) -> Array:
     uniform = sobol.random_base2(power).T[:dimensions]
     edges = np.exp(-(special.ndtri(np.arange(n + 1) / n) ** 2) / 2) / np.sqrt(2 * np.pi)
     points = aligned_zeros(dimensions, n // LANES)
-    points.flat = (-n * np.diff(edges))[(uniform * n).astype(int)]
+    points.flat[:] = (-n * np.diff(edges))[(uniform * n).astype(int).ravel()]
     return points
 
 

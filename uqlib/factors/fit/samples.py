@@ -132,7 +132,7 @@ def fit_probabilities(members: Members, rank: int, progress: bool) -> Fit:
         top = tops.repeat(sizes - 1)
         slopes = loadings.take(rows, axis=0) - loadings.take(top, axis=0)
         variance = np.einsum("kj,kj->k", slopes, slopes) + diag[rows] + diag[top]
-        out = rivals.span(slice(done, done := done + np.count_nonzero(sizes > 1)))
+        out = rivals.span(slice(done, done := done + int((sizes > 1).sum())))
         out.gaps[:] = np.log(mean[top] / mean[rows]) * np.sqrt(1 + np.pi * variance / 8)
         out.classes[:], out.slopes[:] = classes[entries][rows], slopes
         out.variances[:], out.shared[:] = diag[rows], diag[tops[sizes > 1]]
@@ -160,7 +160,7 @@ def _in_doubt(members: Members, progress: bool) -> tuple[Array, Array, Array, Ar
             kept = np.flatnonzero(total > members.count * floor)
             is_sure = total[kept] > members.count * (1 - floor)
             winners[part][kept[is_sure]] = label
-            n_sure += np.count_nonzero(is_sure)
+            n_sure += int(is_sure.sum())
             keys.append((part.start + kept[~is_sure]) * size + label)
             values.append(plane[:, kept[~is_sure]])
 
