@@ -1,4 +1,4 @@
-"""CPU time and peak memory on simulated images and volumes, each at one size and at ten times it."""
+"""CPU time and peak memory on simulated images and volumes, at one size and at ten times it."""
 
 import argparse
 import time

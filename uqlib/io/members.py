@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property
+from operator import call
 from pathlib import Path
 from typing import Any
 
@@ -118,9 +120,10 @@ class Members:
                 progress_bar(self.classes * self.pixels, "reading", progress)
             )
             readers = [_reader(draw, stack) for draw in self._draws]
+            each = stack.enter_context(ThreadPoolExecutor()).map if self.files else map
             for some, part in ((some, part) for some in classes for part in pixels):
                 c, p = some.stop - some.start, part.stop - part.start
-                values = np.stack([read(c * p) for read in readers], dtype=self.dtype)
+                values = np.stack(list(each(call, readers, [c * p] * self.count)), dtype=self.dtype)
                 values = values.reshape(-1, p, c).swapaxes(1, 2)
                 if self._sure is not None:
                     self._note_sure(self._sure[part], some, values[0])

@@ -41,8 +41,7 @@ def _overtakes(gap: Array, slope: Array, lines: int, leader: int) -> tuple[int, 
     first, at = leader, FAR
     for k in range(1, lines):
         closing = slope[k] - slope[leader]
-        z = (gap[k] - gap[leader]) / closing
-        z = z if closing > 0 else FAR
+        z = (gap[k] - gap[leader]) / closing if closing > 0 else FAR
         first, at = (k, z) if z < at else (first, at)
     return first, at
 

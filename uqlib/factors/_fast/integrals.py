@@ -61,7 +61,7 @@ def spreads(rivals: "Rivals") -> tuple[Array, Array]:
 def _cholesky(
     slopes: Array, variances: Array, shared: float, rows: Array, count: int, root: Array
 ) -> None:
-    """Fill `root` with L for the first `count` of a pixel's `rows`. The covariance may be singular."""
+    """Fill `root` with L for the first `count` of a pixel's `rows`, even if it is singular."""
     for b in range(count):  # by columns, whose entries need not wait for each other
         left = variances[rows[b]]
         for c in range(b):

@@ -23,7 +23,7 @@ from numba.extending import (
     register_model,
     type_callable,
 )
-from numba.np.arrayobj import populate_array
+from numba.np.arrayobj import array_transpose, populate_array
 
 from ..._checks import Array
 from .parallel import helper
@@ -117,3 +117,9 @@ def aligned_zeros(rows: int, columns: int) -> Array:
 @register_jitable
 def zeros(rows: int, columns: int) -> Any:
     return as_lanes(aligned_zeros(rows, columns))
+
+
+@_instruction(lambda matrix: matrix.swapaxes(0, 1))
+def transposed(typing: Any, matrix: Any) -> Any:
+    """`matrix.T`, which without the JIT would move the lanes too."""
+    return matrix.copy(layout="F")(matrix), array_transpose

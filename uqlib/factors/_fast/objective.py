@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..._checks import Array
-from .lanes import LANES, aligned_zeros, as_lanes, larger, where, zeros
+from .lanes import LANES, aligned_zeros, as_lanes, larger, transposed, where, zeros
 from .parallel import helper, kernel
 
 GRID = 2.0**-16  # a pixel's gaps and slopes are multiples of this, in units of its largest ‖ΔΓ‖
@@ -131,9 +131,9 @@ def flow_criterion(
                         by_flow[k, j] = 2 * weight[b] * flow[k, j]
                 _pull_back(column_pulls[at + 1 :], by_flow, rate, source, count)
 
-        _add_product(rows, difference[lead : lead + size].T, pulls[:size])
+        _add_product(rows, transposed(difference[lead : lead + size]), pulls[:size])
         if kappa > 0:
-            _add_product(columns, difference[lead : lead + size].T, column_pulls[:size])
+            _add_product(columns, transposed(difference[lead : lead + size]), column_pulls[:size])
 
     sums = np.zeros((2, rank + 1, rank))
     for part in range(2 if kappa > 0 else 1):

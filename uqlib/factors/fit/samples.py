@@ -1,6 +1,7 @@
 """Fit a factor model to sampled logits or probabilities by principal components."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -102,31 +103,32 @@ def fit_probabilities(members: Members, rank: int, progress: bool) -> Fit:
     flattens a softmax, E σ(m + sε) ≈ σ(m / √(1 + πs²/8)) (MacKay 1992), so each gap m is widened
     by that root, which keeps `probabilities()` near p̄ and changes no argmax.
     """
-    winners, pixels, classes, values = _in_doubt(members, progress)
-    firsts = np.flatnonzero(np.diff(pixels, prepend=-1))
-    bounds, counts = np.r_[firsts, len(pixels)], np.zeros_like(winners)
-    counts[pixels[firsts]] = np.diff(bounds) - 1
+    winners, counts, classes, values = _in_doubt(members, progress)
+    pixels = np.flatnonzero(counts)
+    bounds = np.r_[0, counts[pixels].cumsum(dtype=np.int64)]
+    counts[pixels] -= 1  # the winner is no rival
     rivals = Rivals.empty(winners, counts, (max(members.classes, 2), rank), np.float32)
-    parts = chunks(len(firsts), BLOCK // (4 * members.count) + 1)
+    parts = chunks(len(pixels), BLOCK // (4 * members.count) + 1)
 
     def centred(part: slice) -> tuple[slice, Array, Array]:
         entries = slice(bounds[part.start], bounds[part.stop])
-        mean = values[:, entries].mean(axis=0, dtype=float)
-        return entries, mean, values[:, entries] - mean
+        draws = values[entries].T.astype(float, order="C")
+        mean = draws.mean(axis=0)
+        return entries, mean, draws - mean
 
     weighted = (deviations / np.sqrt(mean) for _, mean, deviations in map(centred, parts))
-    mixing, explained = _components(weighted, values.shape, rank)
+    mixing, explained = _components(weighted, values.T.shape, rank)
     done = 0
     for part in shown(parts if len(pixels) else [], "fitting the factors", progress):
         entries, mean, deviations = centred(part)
-        starts = firsts[part] - entries.start
-        if (np.abs(np.add.reduceat(values[:, entries], starts, axis=1) - 1) > SLACK).any():
+        starts = bounds[part] - entries.start
+        if (np.abs(np.add.reduceat(mean + deviations, starts, axis=1) - 1) > SLACK).any():
             raise _not_probabilities(members, "at some pixels they do not")
         loadings, diag = _split(deviations / mean, mixing)
         sizes, index = np.diff(starts, append=len(mean)), np.arange(len(mean))
         is_top = mean == np.maximum.reduceat(mean, starts).repeat(sizes)
         tops = np.minimum.reduceat(np.where(is_top, index, len(mean)), starts)  # the lowest class
-        winners[pixels[firsts[part]]] = classes[entries][tops]
+        winners[pixels[part]] = classes[entries][tops]
 
         rows = np.delete(index, tops)
         top = tops.repeat(sizes - 1)
@@ -142,13 +144,13 @@ def fit_probabilities(members: Members, rank: int, progress: bool) -> Fit:
 def _in_doubt(members: Members, progress: bool) -> tuple[Array, Array, Array, Array]:
     """Read the members once, and keep the entries whose mean probability is not negligible.
 
-    Gives the class of each pixel that is sure, (P,), and for all other pixels their entries'
-    flat indices and classes (k,), ascending, and values (N, k).
+    Gives the class of each pixel that is sure and the count of entries of all others, each (P,),
+    and the entries' classes (k,) and values (k, N), pixel by pixel.
     """
     size = max(members.classes, 2)
     floor = min(LEAST, DROPPED / (size - 1))
     winners, n_sure = np.full(members.pixels, size, np.uint16), 0  # `size` until it is known
-    keys, values = [], []
+    counts, found = np.zeros_like(winners), list[tuple[Array, Any, Any]]()
     for some, part, block in members.blocks(progress):
         if not 0 <= block.min() <= block.max() <= 1 + SLACK:
             raise _not_probabilities(members, f"they reach {block.min():g} and {block.max():g}")
@@ -161,35 +163,25 @@ def _in_doubt(members: Members, progress: bool) -> tuple[Array, Array, Array, Ar
             is_sure = total[kept] > members.count * (1 - floor)
             winners[part][kept[is_sure]] = label
             n_sure += int(is_sure.sum())
-            keys.append((part.start + kept[~is_sure]) * size + label)
-            values.append(plane[:, kept[~is_sure]])
+            counts[part][unsure := kept[~is_sure]] += 1
+            found.append((part.start + unsure, label, plane.T[unsure]))
 
-    has_entries = np.zeros(members.pixels, bool)
-    for key in keys:
-        has_entries[key // size] = True
-    if n_sure != np.count_nonzero(winners < size) or not (n_sure or has_entries.any()):
+    if n_sure != np.count_nonzero(winners < size) or not (n_sure or counts.any()):
         raise _not_probabilities(members, "some pixels have two sure classes, or all have none")
-    rounded_up = np.flatnonzero(has_entries & (winners < size))  # 16 bits turn 0.9998 into 1
-    keys.append(rounded_up * size + winners[rounded_up])
-    values.append(np.ones((members.count, len(rounded_up)), np.float32))
+    rounded_up = np.flatnonzero((counts > 0) & (winners < size))  # 16 bits turn 0.9998 into 1
+    counts[rounded_up] += 1
+    found.append((rounded_up, winners[rounded_up], 1))
     winners[winners == size] = 0  # nnU-Net leaves zeros outside its crop: background
 
-    pixels, classes = np.divmod(np.concatenate(keys), size)
-    pixels = _on_grid(members, has_entries)[pixels]
-    order = np.argsort(pixels * np.int64(size) + classes)
-    table = np.concatenate(values, axis=1)
-    del keys, values
-    for row in table:
-        row[:] = row[order]
-    return members.turned(winners).flatten(), pixels[order], classes[order].astype("u2"), table
-
-
-def _on_grid(members: Members, wanted: Array) -> Array:
-    """For the `wanted` pixels of the stored order, (P,), their flat indices on the grid."""
-    numbers = np.arange(members.pixels, dtype=np.min_scalar_type(-members.pixels - 1))
-    places = np.flatnonzero(placed := members.turned(wanted))
-    numbers[members.turned(numbers)[placed]] = places
-    return numbers
+    counts, total = members.turned(counts).flatten(), int(counts.sum(dtype=np.int64))
+    free = np.arange(members.pixels, dtype=np.min_scalar_type(max(total, members.pixels)))
+    stored = members.turned(free).ravel()[counts > 0]
+    free[stored] = counts[counts > 0].cumsum() - counts[counts > 0]  # each pixel's next entry
+    classes, values = np.empty(total, np.uint16), np.empty((total, members.count), np.float32)
+    for pixels, labels, chances in found:
+        entries = free[pixels]
+        classes[entries], values[entries], free[pixels] = labels, chances, entries + 1
+    return members.turned(winners).flatten(), counts, classes, values
 
 
 def _not_probabilities(members: Members, fault: str) -> ValueError:
