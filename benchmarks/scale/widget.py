@@ -12,7 +12,7 @@ from tests import lab as jupyter
 
 PARTS = {
     "explorer": {"minutes": 1, "needs": ["chromium"], "arguments": "small"},
-    "explorer-street": {"minutes": 3, "needs": ["chromium"], "arguments": "street"},
+    "explorer-street": {"minutes": 2, "needs": ["chromium"], "arguments": "street"},
 }
 CLICKS = (600, 900), (300, 400), (800, 1500), (520, 1200), (150, 1700)
 MOVES = 40
