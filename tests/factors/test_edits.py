@@ -153,6 +153,7 @@ def test_a_click_just_past_a_border_does_not_send_it_far():
     model = uq.FactorModel(lead[..., None], np.full((100, 100, 1, 1), 3.0))
     edit = model.edit({(50, 53): 1})
     assert edit.temperature < 0.2 and set(edit.labels.sum(axis=1)) <= {53, 54, 55, 56, 57, 58}
+    assert model.edit({(50, 53): 1, (50, 54): 0}).temperature < 0.2  # a border pinned by two
 
 
 @pytest.mark.parametrize("off", [-50, -1e9, np.finfo("f").min])

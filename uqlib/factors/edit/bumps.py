@@ -91,7 +91,8 @@ def place_bumps(
 
     People click in the middle of an error. So the way to the nearest pixel that already has the
     wanted class, the click's depth, says how thick the error is at any resolution. It cannot be
-    thicker than the way to a click for another class. `logits_at` takes flat indices.
+    thicker than the way to a click for another class, since a border passes between the two.
+    `logits_at` takes flat indices.
     """
     spacing, unit, bumps = spacing / spacing.min(), logit_unit(model), []
     sides = [side for side in model.shape * spacing if side > 1] or [1]
@@ -110,7 +111,8 @@ def place_bumps(
         depth = math.sqrt(squares[across_border].min(initial=limit**2))
         height = math.hypot(LEAST_HEIGHT, HEIGHT_PER_GAP * (logits.max() - logits[label]) / unit)
         radius = LEAST_RADIUS + RADIUS_PER_DEPTH * depth
-        bumps.append(Bump(model, pixel, radius, height, unit, spacing, across_border.any()))
+        by_border = across_border.any() or (to_others < deepest**2).any()
+        bumps.append(Bump(model, pixel, radius, height, unit, spacing, by_border))
     return bumps
 
 
