@@ -22,7 +22,7 @@ from benchmarks.parts import ROOT
 
 PARTS = {
     "scan": {"minutes": 2, "needs": ["ct"], "arguments": "scan"},
-    "full_scan": {"minutes": 5, "needs": ["ct"], "arguments": "full_scan"},
+    "full_scan": {"minutes": 6, "needs": ["ct"], "arguments": "full_scan"},
     "street": {"minutes": 1, "arguments": "street"},
 }
 SCANS = {"scan": ((183, 152, 168), 24), "full_scan": ((512, 512, 200), 14)}

@@ -12,7 +12,7 @@ from benchmarks.figures import record
 
 PARTS = {
     "growth_factors": {"minutes": 1, "arguments": "factors"},
-    "growth_tests": {"minutes": 3, "arguments": "tests"},
+    "growth_tests": {"minutes": 4, "arguments": "tests"},
 }
 SIZES = [((256, 256), (810, 810)), ((60, 60, 60), (128, 128, 128))]
 

@@ -19,9 +19,9 @@ from benchmarks.figures import record
 from uqlib.factors import crawford_ferguson, hoyer_sparsity, plain, sparse_flows, summarise_factors
 
 PARTS = {
-    "rotation_speed": {"minutes": 1, "needs": ["authors_example"], "arguments": "rotation_speed"},
+    "rotation_speed": {"minutes": 2, "needs": ["authors_example"], "arguments": "rotation_speed"},
     "classic_rotations": {"minutes": 1, "arguments": "classic_rotations"},
-    "task_times": {"minutes": 2, "arguments": "task_times"},
+    "task_times": {"minutes": 1, "arguments": "task_times"},
 }
 FIRST_CALLS = """
 import numpy as np, uqlib as uq
