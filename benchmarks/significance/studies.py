@@ -20,14 +20,14 @@ from benchmarks.common import peak_bytes, seconds
 from benchmarks.figures import record
 
 PARTS = {
-    "study_alarms": {"minutes": 6, "arguments": "study_alarms"},
-    "study_power": {"minutes": 2, "arguments": "study_power"},
-    "study_bounds": {"minutes": 2, "arguments": "true_shares region_alarms new_group"},
-    "study_speed": {"minutes": 3, "arguments": "study_speed"},
+    "study_alarms": {"minutes": 3, "arguments": "study_alarms"},
+    "study_power": {"minutes": 1, "arguments": "study_power"},
+    "study_bounds": {"minutes": 1, "arguments": "true_shares region_alarms new_group"},
+    "study_speed": {"minutes": 1, "arguments": "study_speed"},
 }
 ALPHA, PERMUTATIONS, POOL = 0.05, 99, 4000
 SHAPES = {"2D": (16, 16), "3D": (7, 7, 7)}
-KINDS = [" ".join(kind) for kind in product(SHAPES, ("Gaussian", "χ²"))]
+KINDS = ["2D Gaussian", "3D χ²"]
 
 
 @cache
@@ -197,7 +197,7 @@ def bounds(scenario: str, kind: str, rng):
 
 def true_shares():
     header = ["Scenario and maps", "Some bound too high", "Largest cluster's bound", "Its truth"]
-    cells = product(["Nothing amiss", "A confounder", "Unequal variances and sizes"], KINDS[::3])
+    cells = product(["Nothing amiss", "A confounder", "Unequal variances and sizes"], KINDS)
     rows = (kept(f"{s}: {kind}", partial(bounds, s, kind), "bounds") for s, kind in cells)
     tolerance = {"Some bound too high": 4, "*": 0.1}
     record("true_shares", header, rows, part="study_bounds", tolerance=tolerance)

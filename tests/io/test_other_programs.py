@@ -175,6 +175,12 @@ def test_labels_in_their_colours():
         uq.io.write("a.png", LABELS, colors=COLOURS[:2])
 
 
+@pytest.mark.parametrize("strip", [np.s_[:1], np.s_[:, :1]])
+def test_a_strip_of_colours_stays_in_colour(strip):
+    uq.io.write("strip.png", RGB[strip])
+    assert np.array_equal(Image.open("strip.png"), RGB[strip])
+
+
 def test_jpeg_is_a_picture_and_no_data():
     Image.fromarray(RGB).save("photo.JPG")
     assert np.array_equal(uq.io.read_image("photo.JPG"), shown("photo.JPG"))

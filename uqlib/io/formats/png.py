@@ -92,7 +92,7 @@ def write(file: IO[bytes], raster: Raster, palette: Array | None) -> None:
     from imagecodecs import png_encode
 
     array = raster.array
-    if array.ndim > 2 and not raster.bands:
+    if array.ndim > 2 and array.shape[2:] != (3,) and not raster.bands:
         array = array.squeeze()  # a map that kept its channel axis
     is_picture = array.ndim == 2 or (array.ndim == 3 and array.shape[2] == 3)
     if not is_picture or not (array.min() >= 0 and float(array.max()) < 2**16) or (array % 1).any():
