@@ -7,9 +7,9 @@ import numpy as np
 from benchmarks.figures import record
 from benchmarks.ranges.predictions import TITLES, images
 from uqlib.calibration._inputs import as_prediction
-from uqlib.calibration.survey import POOL, balanced, draw, half_width
+from uqlib.calibration.survey import POOL, balanced, draw, half_width, weight_met
 
-PARTS = {"audit": {"minutes": 4, "needs": ["camvid_ssn", "hippocampus_ensemble"]}}
+PARTS = {"audit": {"minutes": 2, "needs": ["camvid_ssn", "hippocampus_ensemble"]}}
 LEVEL, ANSWERS = 0.9, (100, 400)
 QUESTIONS, LONGEST = 4096, 512  # an audit's default, and the length of a simulated one
 DRAWN, POOLS = POOL * QUESTIONS, 32  # each pool is cut into 64 audits
@@ -33,7 +33,8 @@ def simulate(models, truths, pools: int = POOLS):
         terms = pool.terms(answers).reshape(DRAWN // LONGEST, LONGEST, -1)
         mean = terms.cumsum(axis=1) / n
         variance = ((terms**2).cumsum(axis=1) - n * mean**2).clip(0) / (n - 1).clip(1)
-        unseen = pool.take(np.arange(QUESTIONS)).unseen_weights()
+        met = weight_met(pool.mistakes(answers).reshape(-1, LONGEST))[..., None]
+        unseen = np.maximum(pool.take(np.arange(QUESTIONS)).unseen_weights(answers[:0]), met)
         halves = [half_width(variance, n, w, LEVEL) for w in (unseen, 0)]
         results.append(np.float32([pool.totals() + mean, *halves] / survey.mapped.sum()))
     return np.concatenate(results, axis=1)

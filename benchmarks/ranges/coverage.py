@@ -12,7 +12,7 @@ from benchmarks.ranges.predictions import TITLES, Image, images
 from uqlib.calibration import conformal, reliability, review_curve
 from uqlib.calibration._inputs import labelled
 
-PARTS = {"ranges": {"minutes": 4, "needs": ["lidc_ssn", "camvid_ssn", "hippocampus_ensemble"]}}
+PARTS = {"ranges": {"minutes": 3, "needs": ["lidc_ssn", "camvid_ssn", "hippocampus_ensemble"]}}
 LEVEL, SPLITS = 0.9, 100
 
 

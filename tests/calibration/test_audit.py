@@ -90,6 +90,20 @@ def test_with_equal_chances_and_no_mistake_met_the_interval_is_nearly_wilsons():
     assert audit.accuracy() == pytest.approx((1, 1 - wilson, 1), abs=1e-3)
 
 
+def test_a_sure_mistake_that_is_met_widens_the_intervals_of_the_other_classes():
+    p = np.tile([1.0, 0, 0], (60, 60, 1))
+    p[:6] = [0.1, 0.4, 0.5]
+    p[:3] = [0.1, 0.5, 0.4]
+    audit = answer(uq.audit(p), {0: p.argmax(-1)}, 50)
+    while audit.ask().pixel[0] < 20:
+        answer(audit, {0: p.argmax(-1)}, 1)
+    before = audit.table()["unseen: class 2"].iloc[0]
+    audit.answer(1)
+    last = audit.table().iloc[-1]
+    assert last["unseen: class 2"] == pytest.approx(1 / last.chance) and before < 3600 / 2
+    assert last.chance == pytest.approx(0.2 / 3600, rel=0.01)
+
+
 def test_a_reviewer_recomputes_the_result_from_the_table(tmp_path):
     models, truth = simulate()
     audit = answer(uq.audit(models, spacing=2, class_names=["a", "b", "c"]), truth, 60)
@@ -162,7 +176,7 @@ def test_a_file_of_version_1_opens():
     audit = uq.load(Path(__file__).parents[1] / "files/audit-1.npz")
     audit.check(simulate()[0])
     assert (audit.n_answers, audit.ask()) == (30, ("east", (5, 9)))
-    assert audit.areas().high.tolist() == pytest.approx([108.89, 233.93, 77.14], abs=0.01)
+    assert audit.areas().high.tolist() == pytest.approx([110.92, 236.04, 77.14], abs=0.01)
 
 
 def test_another_data_sets_answers_are_refused_and_no_answer_is_overwritten(tmp_path):

@@ -103,8 +103,9 @@ class Audit:
 
     def answers_to_halve(self, level: float = 0.9) -> int:
         """About how many more answers would halve the width of every class's interval."""
-        n, unseen = self.n_answers, self.survey.unseen_weights()
-        half = self.survey.estimates(np.array(self._answers, int), check_level(level, "level"))[1]
+        answers = np.array(self._answers, int)
+        n, unseen = len(answers), self.survey.unseen_weights(answers)
+        half = self.survey.estimates(answers, check_level(level, "level"))[1]
         # What `half_width` solves, solved again for the n that gives half of it
         more = 3 * n - 2 * special.ndtri((1 + level) / 2) ** 2 * unseen / half
         return max(math.ceil(more[:-2].max()), 2)
@@ -128,7 +129,8 @@ class Audit:
             "answer": [names[label] for label in self._answers],
         }
         names.append("map is right")
-        parts = survey.guesses()[:n].T, survey.totals(), survey.unseen_weights()
+        unseen = survey.unseen_weights(np.array(self._answers, int))
+        parts = survey.guesses()[:n].T, survey.totals(), unseen
         for kind, values in zip(("p", "total", "unseen"), parts, strict=True):
             columns |= {f"{kind}: {k}": v for k, v in zip(names, values, strict=True)}
         return pd.DataFrame(columns, pd.RangeIndex(1, n + 1, name="question"))

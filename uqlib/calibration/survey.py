@@ -51,16 +51,22 @@ class Survey(NamedTuple):
         truth = np.c_[answers[:, None] == np.arange(classes + 1), answers == self.labels[:n]]
         return (truth - self.guesses()[:n]) * self.weights[:n, None]
 
-    def unseen_weights(self) -> Array:
+    def mistakes(self, answers: Array) -> Array:
+        """The weights of the first n questions where the answer is not the map's, or else 0."""
+        return self.weights[: len(answers)] * (answers != self.labels[: len(answers)])
+
+    def unseen_weights(self, answers: Array) -> Array:
         """The weight of a mistake that no answer has met yet, (C + 2,).
 
         It is the mean weight of the pixels, each counted by its p(1 − p). A class that is nowhere
-        predicted could be anywhere, so for it all pixels count alike.
+        predicted could be anywhere, so for it all pixels count alike. An overconfident model errs
+        where it does not doubt, so the weight is at least that of the mistakes met, of any class.
         """
         weights, guesses = self.weights, self.guesses()
         is_mapped = np.append(self.mapped.any(axis=0), [False, True])
         variances = (guesses * (1 - guesses)).clip(0) * is_mapped + TINY
-        return weights**2 @ variances / (weights @ variances)
+        met = weight_met(np.append(0, self.mistakes(answers)))[-1]
+        return np.maximum(weights**2 @ variances / (weights @ variances), met)
 
     def estimates(self, answers: Array, level: float) -> tuple[Array, Array]:
         """The totals (C + 2,), and half of each one's interval."""
@@ -68,7 +74,12 @@ class Survey(NamedTuple):
         totals = self.totals() + terms.sum(axis=0) / max(n, 1)
         if n < 2:
             return totals, np.full(len(totals), np.inf)
-        return totals, half_width(terms.var(axis=0, ddof=1), n, self.unseen_weights(), level)
+        return totals, half_width(terms.var(axis=0, ddof=1), n, self.unseen_weights(answers), level)
+
+
+def weight_met(mistakes: Array) -> Array:
+    """After each answer (..., n), the mistakes' mean weight, each counted by its variance w²."""
+    return np.cumsum(mistakes**3, axis=-1) / (np.cumsum(mistakes**2, axis=-1) + TINY)
 
 
 def half_width(variance: Any, n: Any, unseen: Any, level: float) -> Array:
