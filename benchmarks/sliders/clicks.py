@@ -20,8 +20,8 @@ from uqlib._progress import shown
 
 PARTS = {
     "clicks_lidc": {"minutes": 2, "needs": ["lidc_ssn"], "arguments": "lidc"},
-    "clicks_camvid": {"minutes": 2, "needs": ["camvid_ssn"], "arguments": "camvid"},
-    "clicks_shipped": {"minutes": 2, "arguments": "nodules landsat careless"},
+    "clicks_camvid": {"minutes": 1, "needs": ["camvid_ssn"], "arguments": "camvid"},
+    "clicks_shipped": {"minutes": 1, "arguments": "nodules landsat careless"},
     "clicks_speed": {"minutes": 1, "arguments": "speed"},
 }
 CLICKS, SHOWN = 10, (1, 2, 3, 5, 10)
