@@ -14,6 +14,7 @@ import uqlib as uq
 from tests.explorer.front_end import request
 from tests.explorer.test_widget import finish_chores
 from tests.models import random_model
+from tests.test_package import code_of
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 FILES = Path(__file__).parents[1] / "files"
@@ -230,3 +231,10 @@ def test_an_audit_sends_no_prediction_and_takes_each_answer_once(rng):
         uq.explore({"a": models["b"], "b": models["a"]}, audit=audit)
     with pytest.raises(ValueError, match="no image="):
         uq.explore(random_model(), audit=uq.audit(random_model()))
+
+
+def test_the_manual_runs():
+    names = {}
+    exec(code_of(FILES.parents[1] / "docs/explorer.md"), names)
+    assert names["review"].name == "east" and names["review"].table().clicks.sum() == 1
+    assert names["questions"].quiz["answered"] == 0
