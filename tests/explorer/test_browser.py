@@ -185,7 +185,7 @@ def test_the_keyboard_alone_can_edit_and_save(lab):
     expect(page.locator(".uq-message")).to_have_text("Saved keys.npz.")
     assert uq.load(lab.folder / "keys.npz").clicks == {(8, 11): 2}
 
-    page.get_by_label("file").fill("scene.htm")
+    page.get_by_label("file", exact=True).fill("scene.htm")
     press(page, "Save")
     expect(page.locator(".uq-message")).to_contain_text(".html for a page")
     expect(page.locator(".uq-message")).not_to_contain_text(".jpg")
@@ -318,7 +318,7 @@ def test_the_widget_says_when_a_page_was_thinned(lab):
         "import uqlib.explorer.export as ex; whole = ex.EXPORT; ex.EXPORT = type(whole)(99, 9999)"
     )
     page = show(lab, "random_model((20, 20))", before=small)
-    page.get_by_label("file").fill("thin.html")
+    page.get_by_label("file", exact=True).fill("thin.html")
     press(page, "Save")
     lab.evaluate("None", after="ex.EXPORT = whole")
     expect(page.locator(".uq-message")).to_contain_text("keeps 1 pixel in 3")

@@ -5,6 +5,7 @@ import { clamp, covers, figure, percent, plausibility, product, wholeOf } from "
 
 const CHARACTER = 6.6; // screen pixels, on average
 const LONGEST_NAME = 22; // characters that are given room
+const LONGEST_TABLE = 15; // rows that fit under the sliders
 
 /** @type {Record<string, string>} the heading of the column for what is drawn */
 const HEADINGS = { mean: "mean", truth: "labels" };
@@ -89,6 +90,7 @@ export class Areas {
   build(heading) {
     const { view } = this;
     const { scene, facts } = view;
+    view.el.toggleAttribute("data-many", scene.names.length > LONGEST_TABLE);
     const what = ["Length", "Area", "Volume"][scene.ndim - 1];
     this.caption.replaceChildren(
       element("b", {}, `${what} in ${scene.unit.name}${scene.ndim === 3 ? ", all slices" : ""}.`),
