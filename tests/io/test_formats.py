@@ -120,11 +120,12 @@ def read_only_map(array, folder):
 def test_any_container_gives_the_clean_result(convert, rng, tmp_path):
     def analyse(mean, loadings, maps):
         model = uq.FactorModel(mean, loadings)
+        is_unsigned = getattr(maps, "dtype", None) == np.uint8  # those are refused as logits
         return [
             uq.flow_probabilities(model),
             uq.full_flow_probabilities(model),
             uq.rotate(model).matrix,
-            uq.FactorModel.from_samples(maps).diag,
+            uq.FactorModel.from_samples(maps.astype(int) if is_unsigned else maps).diag,
             uq.significant_regions(maps[0], maps[1:]).p_values,
             uq.significant_regions(maps[0], maps[1:], method="rft").p_values,
             uq.compare_models(maps[:15], maps[15:], rng=0).p_values,

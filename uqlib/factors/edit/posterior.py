@@ -54,12 +54,12 @@ class Edit:
                 values[k, rows] += heights @ weights[:, k]
         return LocalEdits(self.regions, Residual(pixels, classes, values.T.copy()))
 
-    def residual(self) -> Array:
-        """The local part of the logits, (*S, C)."""
+    def residual(self, where: Any = ...) -> Array:
+        """The local part of the logits, (*S, C), or only at `where`, any index into S."""
         added = np.zeros((*self.model.shape, self.model.n_classes))
         if (found := self.local.residual) is not None:
             added.reshape(-1, added.shape[-1])[np.ix_(found.pixels, found.classes)] = found.values
-        return added
+        return added[where]
 
     @cached_property
     def logits(self) -> Array:
