@@ -24,7 +24,7 @@ from benchmarks.significance import corruptions
 from uqlib import datasets, nets
 
 PARTS = {
-    "power_landsat": {"minutes": 1, "arguments": "landsat"},
+    "power_landsat": {"minutes": 2, "arguments": "landsat"},
     "power_camvid": {"minutes": 2, "needs": ["camvid_ssn", "coco"], "arguments": "camvid"},
     "power_dinov2": {"minutes": 2, "needs": ["camvid", "coco", "dinov2"], "arguments": "dinov2"},
     "novelty_cost": {"minutes": 1, "arguments": "megapixel"},
