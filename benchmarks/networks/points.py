@@ -7,17 +7,18 @@ import numpy as np
 import torch
 from joblib import Memory
 from PIL import Image, ImageDraw
-from scipy import special
+from scipy import special, stats
 
 import uqlib as uq
 from benchmarks import data
 from benchmarks.figures import record
 from benchmarks.networks.add_factors import best_factors
 from benchmarks.parts import ROOT
+from benchmarks.sliders.clicks import depths
 from uqlib.factors.fit.features import enlarge, unit_features
 
 PARTS = {
-    "points": {"minutes": 2, "needs": ["camvid", "coco", "dinov2"], "arguments": "scenes people"},
+    "points": {"minutes": 3, "needs": ["camvid", "coco", "dinov2"], "arguments": "scenes people"},
     "ensemble_fit": {"minutes": 1, "arguments": "ensembles"},
 }
 VOID = 11  # in CamVid
@@ -94,29 +95,58 @@ def photographs_of_people():
     return found
 
 
-def one_object(features, mask, count, rng):
-    """The IoU of each way, from random points of which half lie on the object."""
-    halves = (rng.choice(np.argwhere(part), count // 2, replace=False) for part in (mask, ~mask))
-    pixels, unit = tuple(np.vstack([*halves]).T), enlarge(unit_features(features), mask.shape)
-    seen, y = unit[pixels], mask[pixels]
-    nearest = y[(unit @ (seen.T / np.linalg.norm(seen, axis=1))).argmax(axis=-1)]
-    ridge = unit @ (seen.T @ np.linalg.solve(seen @ seen.T + 0.3 * np.eye(count), y)) > 0.25
-    points = dict(zip(zip(*pixels, strict=True), y.astype(int), strict=True))
-    model = uq.FactorModel.from_features(features, points, shape=mask.shape)
-    centred = uq.FactorModel.from_features(
-        features, points, shape=mask.shape, class_names=["rest", "people"], rank=1
-    )
-    best = model.predict(best_factors(model, mask))
-    guesses = nearest, ridge, centred.predict(), model.predict(), best
+def one_object(features, mask, counts, rng):
+    """The IoU of each way, from so many random points on the object, off it, and anywhere.
+
+    Without `counts`, each way gets ten points in the middle of its own thickest errors.
+    """
+    unit = enlarge(unit_features(features), mask.shape)
+
+    def nearest(at):
+        return mask[at][(unit @ (unit[at].T / np.linalg.norm(unit[at], axis=1))).argmax(axis=-1)]
+
+    def ridge(at):
+        kernel = unit[at] @ unit[at].T + 0.3 * np.eye(len(at[0]))
+        return unit @ (unit[at].T @ np.linalg.solve(kernel, mask[at])) > 0.25
+
+    def fit(at, **options):
+        points = dict(zip(zip(*at, strict=True), mask[at].astype(int), strict=True))
+        return uq.FactorModel.from_features(features, points, shape=mask.shape, **options)
+
+    def centred(at):
+        return fit(at, class_names=["rest", "people"], rank=1).predict()
+
+    parts = zip((mask, ~mask, np.ones_like(mask)), counts, strict=False)
+    drawn = [pixel for part, n in parts for pixel in rng.choice(np.argwhere(part), n, False)]
+    guesses = []
+    for way in nearest, ridge, centred, lambda at: fit(at, rank=1).predict():
+        at = tuple(np.transpose(drawn)) if counts else at_errors(way, mask)
+        guesses.append(way(at))
+    model = fit(at)
+    guesses.append(model.predict(best_factors(model, mask)))
     return uq.factors.pairwise_iou(np.array(guesses, int), [mask]).ravel()
+
+
+def at_errors(way, mask):
+    """A point deep in the object, one deep in the rest, and eight where `way` then errs most."""
+    chosen = np.zeros_like(mask)
+    for i in range(10):
+        wrong = (mask, ~mask)[i] if i < 2 else way(chosen.nonzero()) != mask
+        chosen.flat[depths(np.pad(wrong & ~chosen, 1))[1:-1, 1:-1].argmax()] = True
+    return chosen.nonzero()
 
 
 def people():
     pairs, rng = photographs_of_people(), np.random.default_rng(0)
     header = [f"Points, in {len(pairs)} photographs", "Nearest point", "Ridge regression"]
     header += ["No background", "`from_features`", "At the best z"]
-    scores = {n: np.mean([one_object(*pair, n, rng) for pair in pairs], 0) for n in (4, 10, 20)}
-    rows = [[n, *(f"{score:.3f}" for score in row)] for n, row in scores.items()]
+    header += ["Lead over the nearest point"]
+    rows, draws = [], {"4": (2, 2), "10": (5, 5), "20": (10, 10)}
+    for name, counts in (draws | {"10 anywhere": (1, 1, 8), "10 at errors": ()}).items():
+        scores = np.array([one_object(*pair, counts, rng) for pair in pairs])
+        lead = scores[:, 3] - scores[:, 0]
+        means = (f"{score:.3f}" for score in scores.mean(axis=0))
+        rows.append([name, *means, f"{lead.mean():+.3f} ± {stats.sem(lead):.3f}"])
     record("points_people", header, rows, part="points", tolerance=0.02)
 
 

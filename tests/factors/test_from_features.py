@@ -112,18 +112,42 @@ def test_channel_first_features_are_refused(rng, options):
         (0, 1, {"class_names": ["cat", "background"]}),
     ],
 )
-def test_one_object_is_a_ridge_regression_cut_at_a_quarter(features, thing, rest, options):
+def test_one_object_is_a_ridge_regression_cut_between_its_points(features, thing, rest, options):
     unit = features - features.mean(axis=(0, 1))
     unit /= np.linalg.norm(unit, axis=-1, keepdims=True)
-    seen, y = np.array([unit[pixel] for pixel in POINTS]), np.array([1, 0, 0, 1, 0])
-    inverse, across = np.linalg.inv(seen @ seen.T + 0.3 * np.eye(5)), unit @ seen.T
-    points = {pixel: thing if is_thing else rest for pixel, is_thing in zip(POINTS, y, strict=True)}
+    seen = np.array([*(unit[pixel] for pixel in POINTS), np.zeros(4)])  # and the picture's mean
+    y = np.array([1, 0, 0, 1, 0, 0])
+    inverse, across = np.linalg.inv(seen @ seen.T + 1 + 0.3 * np.eye(6)), unit @ seen.T + 1
+    fits = (seen @ seen.T + 1) @ inverse @ y
+    cut = max(0.55 * fits[y == 1].mean() + 0.45 * fits[y == 0].mean(), fits[-1] + 0.1)
+    points = {pixel: thing if y[i] else rest for i, pixel in enumerate(POINTS)}
     model = from_features(features, points, **options)
     k, b = (0, 1) if isinstance(thing, str) else (int(thing), int(rest))
-    assert np.array_equal(model.predict(), np.where(across @ inverse @ y > 0.25, k, b))
-    variance = y @ inverse @ y / 5 * (1 - np.sum(across @ inverse * across, axis=-1))
+    gap = model.mean[..., k] - model.mean[..., b]
+    assert np.allclose(gap, SHARPNESS * (across @ inverse @ y - cut))
+    variance = y @ inverse @ y / 6 * (2 - np.sum(across @ inverse * across, axis=-1))
     gaps = model.loadings[..., k, :] - model.loadings[..., b, :]
     assert np.allclose(np.square(gaps).sum(axis=-1), SHARPNESS**2 * variance)
+
+
+@pytest.mark.parametrize("on_things, on_rest", [(1, 0), (20, 0), (20, 1), (1, 20), (20, 20)])
+@pytest.mark.parametrize("things", [1, 3])
+def test_what_resembles_no_point_goes_to_the_background(things, on_things, on_rest):
+    surfaces = np.repeat(np.eye(8), 20, axis=0)
+    features = np.vstack([surfaces, -surfaces])  # centred, so the surfaces stay at right angles
+    counts = [on_rest] + [on_things] * things
+    points = {20 * k + i: k for k, count in enumerate(counts) for i in range(count)}
+    labels = from_features(features, points, background=0).predict()[:160:20]
+    assert labels.tolist() == [*range(things + 1)] + [0] * (7 - things)
+
+
+@pytest.mark.parametrize("share", [0.03, 0.3, 0.8])
+def test_an_object_is_found_whatever_its_size(rng, share):
+    truth = np.arange(1000) < 1000 * share
+    features = np.eye(64)[truth.astype(int)] + rng.normal(0, 0.08, (1000, 64))
+    points = {pixel: int(truth[pixel]) for pixel in [*range(5), *range(995, 1000)]}
+    labels = from_features(features, points).predict() == 1
+    assert (labels & truth).sum() / (labels | truth).sum() > 0.85
 
 
 def test_a_class_that_no_point_shows_changes_nothing(features, rng):

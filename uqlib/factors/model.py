@@ -229,11 +229,12 @@ class FactorModel:
 
         The regression (Rasmussen & Williams 2006, ch. 2) has a Gaussian posterior over its weights,
         in which labels have `noise` times the prior's variance. The factors are the `rank`
-        directions of it that move the probabilities most; there are at most F·(C − 1).
+        directions of it that move the probabilities most; there are at most (F + 1)(C − 1).
 
         What resembles no point goes to the `background`: by default the class of that name, or
-        class 0 of two unnamed ones. The other classes then have labels of 0 and 1, and must pass
-        0.25 to win. Any other class that no point shows is never predicted.
+        class 0 of two unnamed ones. The other classes then have labels of 0 and 1 and an intercept,
+        and win from about halfway between their fit at the other points and at their own. Any
+        other class that no point shows is never predicted.
 
         The grid G may be coarser than the picture, as a ViT's patches are. The model is then
         enlarged linearly to `shape`, by default that of `image`, and `points` are pixels of that.

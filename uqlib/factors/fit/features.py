@@ -4,6 +4,9 @@ The features φ are centred and scaled to length 1. Each class has weights w ~ N
 centred one-hot label at a point is φᵀw plus noise of variance s²·`noise`. With the points' features
 Φ (n, F), labels Y (n, C) and K = ΦΦᵀ + noise·I, the posterior has the mean ΦᵀK⁻¹Y and the
 covariance s²(I − ΦᵀK⁻¹Φ), and s² = tr(YᵀK⁻¹Y) / n(C − 1) is the most likely scale.
+
+With a background, the other classes' labels are 0 and 1, φ ends in a constant 1, and the picture's
+mean feature is one more point of the background.
 """
 
 import math
@@ -19,7 +22,8 @@ from ..._progress import shown
 from .details import as_class_names, as_label, as_pixel
 
 SHARPNESS = 10.0  # logits for each unit of the regression, whose targets lie 1 apart
-THRESHOLD = 0.25  # what a class's regression must pass to win against the background
+CUT = 0.55  # where a class beats the background, from its fit at others' points (0) to its own (1)
+MARGIN = 0.1  # the least by which that cut lies above the fit of what resembles no point
 SWITCHED_OFF = -1e4  # the logit of a class that no point shows
 MOST_CELLS = 20_000  # that take part in choosing the factors
 MOST_STRETCH = 4  # a grid that is taller than its picture by more was given channel-first
@@ -57,8 +61,15 @@ def fit_features(
     seen = np.array([ndimage.map_coordinates(band, at, order=1, mode="nearest") for band in bands])
     is_fitted = used != rest
     targets = (np.c_[classes] == used) * is_fitted - (1 / len(used) if rest is None else 0)
+    if rest is not None:
+        # Centred features sum to about 0, so without a constant no class could fill the picture.
+        unit = np.insert(unit, unit.shape[-1], 1, axis=-1)
+        seen, targets = np.pad(seen, (0, 1)), np.pad(targets, ((0, 1), (0, 0)))
+        seen[-1] = 1
     weights, root = posterior(seen.T, targets, noise)
-    mean = SHARPNESS * (unit @ weights + THRESHOLD * ~is_fitted)
+    if rest is not None:
+        weights[-1] -= cuts(seen.T @ weights, targets, weights[-1]) * is_fitted
+    mean = SHARPNESS * (unit @ weights)
 
     cells = np.random.default_rng(0).permutation(math.prod(grid))[:MOST_CELLS]
     chosen = np.unravel_index(np.sort(cells), grid)
@@ -94,6 +105,12 @@ def posterior(seen: Array, targets: Array, noise: float) -> tuple[Array, Array]:
     weights = (axes / precisions) @ axes.T @ seen.T @ targets / noise
     variance = np.sum(targets * (targets - seen @ weights)) / noise / (n * (classes - 1))
     return weights, (axes * np.sqrt(variance / precisions)) @ axes.T
+
+
+def cuts(fits: Array, targets: Array, unknown: Array) -> Array:
+    """What each class must pass, from its `fits` (n, C) at the points and where none is alike."""
+    own, others = ((fits * at).sum(0) / np.maximum(at.sum(0), 1) for at in (targets, 1 - targets))
+    return np.maximum(others + CUT * (own - others), unknown + MARGIN)
 
 
 def leading_directions(whitened: Array, p: Array, is_fitted: Array, rank: int) -> Array:
