@@ -233,4 +233,5 @@ def test_a_run_without_its_data_says_what_to_get_and_fails(server, tmp_path, mon
 def test_the_readmes_figures_are_planned_to_take_under_an_hour_from_nothing():
     names = reproduce.headline_parts()
     needed = needs.with_data(need for name in names for need in parts()[name].needs)
+    assert names
     assert reproduce.minutes(names, [n for n in needs.NETWORKS if n in needed]) < 60
