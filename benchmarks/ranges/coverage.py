@@ -25,10 +25,13 @@ class Region(NamedTuple):
     yardstick: np.ndarray  # (N, C)
     pixels: np.ndarray  # (N,)
 
-    def ends(self, margins, measured=None):
-        """The ranges (2, N, C). For any mask, margins go by the `measured` whole image."""
-        measured = measured or self
-        half = np.where(measured.area > 0, margins[1], margins[0]) * measured.yardstick
+    def ends(self, chosen, measured=None, any_mask=False):
+        """The ranges (2, N, C) of the images not `chosen`, with margins from `measured`."""
+        measured, margins = measured or self, np.zeros(self.area.shape)
+        fitted = measured.fit(chosen)
+        scores = fitted.mask_scores if any_mask else fitted.scores
+        margins[~chosen] = [fitted._margins(area, scores) for area in measured.area[~chosen]]
+        half = margins * measured.yardstick
         return np.round([self.area - half, self.area + half]).clip(0, self.pixels[:, None])
 
     def score(self, ends):
@@ -36,11 +39,13 @@ class Region(NamedTuple):
         held = (ends[0][:, None] <= self.true) & (self.true <= ends[1][:, None])
         return np.array([held.mean(axis=1), ends[1] - ends[0]])
 
-    def fit(self, chosen, **changes):
-        """The calibration on the `chosen` images, with a function for each field to change."""
-        errors = (self.errors[i] for i in np.flatnonzero(chosen))
-        changed = (e._replace(**{k: new(e) for k, new in changes.items()}) for e in errors)
-        return conformal.fit(changed, LEVEL, 0)
+    def fit(self, chosen):
+        return conformal.fit((self.errors[i] for i in np.flatnonzero(chosen)), LEVEL, 0)
+
+    def regrouped(self, areas):
+        """The same errors, to be grouped by these `areas`."""
+        errors = [one._replace(area=area) for one, area in zip(self.errors, areas, strict=True)]
+        return self._replace(errors=errors, area=areas)
 
 
 def summarise(found: list[Image], masks=None) -> Region:
@@ -81,14 +86,13 @@ def range_row(found: list[Image], splits, scored: slice) -> list[str]:
     sampled = np.quantile([image.sampled for image in found], [0.05, 0.95], axis=1).round()
 
     def scores(chosen):
-        calibration = whole.fit(chosen)
         return np.array([
-            part.score(part.ends(part.fit(chosen).margins)),
-            plain.score(plain.ends(plain.fit(chosen).margins)),
+            part.score(part.ends(chosen)),
+            plain.score(plain.ends(chosen)),
             part.score(sampled),
-            half.score(half.ends(calibration.mask_margins, whole)),
-            half.score(half.ends(half.fit(chosen).margins)),
-            whole.score(whole.ends(calibration.margins)),
+            half.score(half.ends(chosen, whole, any_mask=True)),
+            half.score(half.ends(chosen)),
+            whole.score(whole.ends(chosen)),
         ])  # fmt: skip
 
     return [cell(one[..., scored]) for one in held_out_mean(scores, splits)]
@@ -97,11 +101,10 @@ def range_row(found: list[Image], splits, scored: slice) -> list[str]:
 def group_rows(title: str, found: list[Image]):
     """Coverage of the classes but the background, by predicted presence and by size."""
     region, splits = summarise(found), halvings([image.group for image in found])
+    rivals = [region.regrouped(one) for one in (np.sign(region.area), np.ones_like(region.area))]
 
     def scores(chosen):
-        pooled = region.fit(chosen, predicted=lambda one: np.ones_like(one.predicted)).margins[1]
-        margins = region.fit(chosen).margins, [pooled, pooled]
-        return np.array([region.score(region.ends(one)) for one in margins])
+        return np.array([region.score(region.ends(chosen, one)) for one in (region, *rivals)])
 
     means, area = held_out_mean(scores, splits)[..., 1:], region.area[:, 1:]
     groups = {"not predicted": area == 0, "predicted": area > 0}
@@ -214,7 +217,7 @@ def main() -> None:
         {"Samples": [0.08, "x1.3"], "*": both},
     )
     table("ranges_in_masks", ["Any mask", "`masks=`"], masks, both)
-    header = ["Cases", "`area_range`", "One margin for all"]
+    header = ["Cases", "`area_range`", "By presence alone", "One margin for all"]
     table("ranges_by_group", header, groups, {"Cases": "x2", "*": [0.08, "x1.5"]})
     table("label_sets", ["Default", "`per_class=False`"], sets, [0.05, "x1.3"])
     header = ["`expected_error`", "1 − top softmax", "Smallest mask first", "Predictive entropy"]

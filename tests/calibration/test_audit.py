@@ -233,7 +233,10 @@ def test_what_cannot_be_added_up_is_refused():
         "measured in mm², but the first in pixels": [p, uq.io.Raster(p, (1, 1), bands=True)],
         "no pixel to ask about": [],
         "there is no pixel": p * np.nan,
+        "give that class another name": random_model(class_names=["sea", "Cannot tell", "ice"]),
         "has the classes": [random_model(class_names=list(names)) for names in ("abc", "bac")],
     }.items():
         with pytest.raises(ValueError, match=message):
             uq.audit(models)
+    with pytest.raises(ValueError, match="'cannot tell' is an answer of every audit"):
+        uq.audit(p, class_names=["sea", "land", "cannot tell"])

@@ -7,6 +7,8 @@ from scipy import special
 
 import uqlib as uq
 from tests.models import random_model
+from uqlib.calibration import conformal
+from uqlib.calibration._inputs import labelled
 
 FILES = Path(__file__).parents[1] / "files"
 
@@ -114,6 +116,44 @@ def test_a_rare_class_is_covered_where_it_is_predicted_and_where_it_is_not(rng):
     assert too_few.area_range(models[-1])[1].tolist() == [0, 0]
 
 
+def strips(sizes, rng):
+    """Simulated sure predictions of these areas, whose errors grow with them."""
+    true = sizes * rng.uniform(0.5, 1.5, len(sizes)) + rng.uniform(0, 3, len(sizes))
+    predicted, labels = (np.arange(1600).reshape(40, 40) < a[:, None, None] for a in (sizes, true))
+    return np.eye(2)[predicted.astype(int)], labels
+
+
+@pytest.mark.parametrize(
+    "sizes, counts",
+    [
+        (np.arange(59) * 15 + 50, [59]),
+        (np.arange(60) * 15 + 50, [30, 30]),
+        (np.append([0] * 10, np.arange(90) * 10 + 50), [10, 30, 30, 30]),
+        (np.repeat([100, 200, 400, 600, 900], 20), [40, 60]),  # ties leave no three groups of 30
+        (np.repeat([300, 900], [88, 2]), [90]),
+    ],
+)
+def test_each_group_by_size_has_the_level_over_the_choice_of_the_new_image(sizes, counts, rng):
+    models, labels = strips(sizes, rng)
+    errors = [conformal.measure(*one) for one in labelled(models, labels, None, None, 0, False)]
+    others = (conformal.fit(errors[:i] + errors[i + 1 :], 0.9, 0) for i in range(len(sizes)))
+    held = [holds(c.area_range(p), y)[1] for c, p, y in zip(others, models, labels, strict=True)]
+    for group in np.split(np.array(held), np.cumsum(counts)[:-1]):
+        assert 0.9 <= group.mean() <= 0.9 + 2 / len(group)
+
+
+def test_small_middling_and_large_areas_each_have_the_level_on_new_images(rng):
+    sizes = np.sort(rng.integers(1, 100, 300)) * 10  # with ties
+    models, labels = strips(sizes, rng)
+    errors = [conformal.measure(*one) for one in labelled(models, labels, None, None, 0, False)]
+    held = np.empty((600, 3))
+    for row in held:
+        calibration = conformal.fit([errors[i] for i in rng.integers(300, size=150)], 0.9, 0)
+        new = rng.integers(100, size=3) + [0, 100, 200]
+        row[:] = [holds(calibration.area_range(models[i]), labels[i])[1] for i in new]
+    assert held.mean(axis=0) == pytest.approx(0.91, abs=0.04)  # three standard errors
+
+
 def test_ranges_hold_in_any_mask_and_are_tighter_for_masks_of_one_kind():
     models, labels = discs(20)
     left, held = np.indices((20, 20))[1] < 10, []
@@ -210,10 +250,10 @@ def test_labels_are_paired_by_name_and_must_lie_on_the_model(tmp_path):
         uq.io.write(tmp_path / f"gt/case{index}.png", np.uint8(labels[index, 0]))
         np.save(tmp_path / f"predicted/case{index}.npy", models[index])
     named = {f"case{index}": models[index] for index in reversed(range(10))}
-    wanted = uq.calibrate(models, labels).margins
+    wanted = np.sort(uq.calibrate(models, labels).scores, axis=0)
     for given in (named, tmp_path / "predicted"):
         for truth in (tmp_path / "gt", uq.io.files_in(tmp_path / "gt")):
-            assert uq.calibrate(given, truth).margins == pytest.approx(wanted)
+            assert np.sort(uq.calibrate(given, truth).scores, axis=0) == pytest.approx(wanted)
     with pytest.raises(ValueError, match="'other' has no entry"):
         uq.calibrate(named | {"other": models[0]}, tmp_path / "gt")
 
@@ -231,7 +271,7 @@ def test_a_model_gives_what_its_dense_probabilities_give():
     models = [uq.FactorModel(40 * m.mean.round() + [0, 1, 2], 0.1 * m.loadings) for m in models]
     dense = [model.probabilities() for model in models]
     ours, theirs = (uq.calibrate(one, labels, level=0.5) for one in (models, dense))
-    assert ours.margins == pytest.approx(theirs.margins, rel=1e-4)
+    assert ours.scores == pytest.approx(theirs.scores, rel=1e-4)
     assert (ours.label_sets(models[0]) == ours.label_sets(dense[0])).all()
     assert uq.expected_error(models[0]) == pytest.approx(uq.expected_error(dense[0]), abs=1e-3)
     curves = [uq.calibration.reliability(one, labels) for one in (models, dense)]
@@ -251,7 +291,7 @@ def test_models_are_read_one_at_a_time_with_their_own_labels_or_files(tmp_path):
     for file, truth in zip(np.ravel(files), labels.reshape(20, 6, 5), strict=True):
         uq.io.write(file, truth.astype(np.uint8))
     own, read = uq.calibrate(stream()), uq.calibrate(stream(), iter(files))
-    assert (own.margins == read.margins).all() and own.cut == read.cut
+    assert (own.scores == read.scores).all() and own.cut == read.cut
 
 
 def test_areas_are_in_the_units_of_the_grid_or_of_spacing():
@@ -332,11 +372,10 @@ def test_the_benchmarks_shortcut_gives_what_a_calibration_gives():
     known, left = np.arange(30) < 20, np.indices((12, 10))[1] < 5
     calibration = uq.calibrate(models[known], labels[known])
     whole, half = coverage.summarise(found), coverage.summarise(found, [left] * 30)
-    fitted = whole.fit(known)
-    shortcuts = whole.ends(fitted.margins), half.ends(fitted.mask_margins, whole)
+    shortcuts = whole.ends(known), half.ends(known, whole, any_mask=True)
     for ends, mask in zip(shortcuts, (None, left), strict=True):
-        real = [calibration.area_range(p, mask=mask) for p in models]
-        assert (np.moveaxis(ends, 0, -1) == real).all()
+        real = [calibration.area_range(p, mask=mask) for p in models[~known]]
+        assert (np.moveaxis(ends, 0, -1)[~known] == real).all()
 
     other = uq.calibrate(models[~known], labels[~known])
     sets = np.array([(other if i < 20 else calibration).label_sets(models[i]) for i in range(30)])

@@ -317,6 +317,10 @@ def audit(
     survey = balanced(draw(images(), pool, rng), rng).take(np.arange(questions))
     if names == unnamed(len(names)):
         names = as_class_names(class_names, len(names))
+    if CANNOT_TELL in (name.casefold() for name in names):
+        raise ValueError(
+            f"{CANNOT_TELL!r} is an answer of every audit; give that class another name"
+        )
     result = Audit(survey, keys, shapes, names, unit, path=path)
     result._keep([])  # a path that cannot be written fails now, not after the first answer
     return result

@@ -43,10 +43,12 @@ class Calibration:
     class_cuts: Array = field(repr=False)  # (C,): the same with it
     seed: int = field(repr=False)  # of the points behind `model.probabilities`
     class_names: tuple[str, ...] = field(repr=False)
-    # Half of a range's width in yardsticks, (2, C): where the class is not predicted, and where
-    # it is. `mask_margins` are the same for any mask; without them a mask counts as the image.
-    margins: Array = field(repr=False)
-    mask_margins: Array | None = field(repr=False, default=None)
+    areas: Array = field(repr=False)  # (n, C): predicted, in each image
+    n_raters: Array = field(repr=False)  # (n,)
+    # Each rater's error of each area in yardsticks, (Σ n_raters, C). `mask_scores` are the most
+    # in any mask; without them a mask counts as the image.
+    scores: Array = field(repr=False)
+    mask_scores: Array | None = field(repr=False, default=None)
     extent: tuple[int, int, int] | None = None  # the images' axes, and least and most pixels
     needs_mask: bool = False  # it was learnt inside `masks`
     n_missing: int = 0  # pixels with no label or no prediction
@@ -59,8 +61,8 @@ class Calibration:
         """The least and the most area of each class, (C, 2), in the image or inside `mask`.
 
         Each range lies round the predicted area, and holds that class's true area with a chance
-        of at least `level`: among images where the class is predicted, and among those where it
-        is not. Where too few of either were seen, the range is all that is possible.
+        of at least `level`: among images where the class is not predicted, and in each of up to
+        three groups by its predicted area. Where too few were seen, it is all that is possible.
 
         It holds for any mask, however chosen, since every error of the whole image might fall
         inside; `calibrate(masks=)` gives tighter ranges for masks of one kind. Areas are in the
@@ -96,8 +98,8 @@ class Calibration:
     def save(self, path: io.PathLike) -> None:
         """Write it to a versioned .npz file, atomically; `uq.load` reads it."""
         details = {one.name: getattr(self, one.name) for one in fields(self)}
-        arrays = {key: details.pop(key) for key in ("margins", "mask_margins", "class_cuts")}
-        FORMAT.save(path, arrays, **details)
+        keys = "class_cuts", "areas", "n_raters", "scores", "mask_scores"
+        FORMAT.save(path, {key: details.pop(key) for key in keys}, **details)
 
     def _predict(self, model: Any) -> Prediction:
         prediction = as_prediction(model, self.seed)
@@ -122,20 +124,32 @@ class Calibration:
         if self.needs_mask and mask is None:
             raise ValueError("the calibration was learnt inside masks; give a mask of their kind")
         inside = region(prediction, mask)
-        measured, margins = inside, self.margins
-        if mask is not None and self.mask_margins is not None:
-            measured, margins = prediction.present, self.mask_margins
+        measured, scores = inside, self.scores
+        if mask is not None and self.mask_scores is not None:
+            measured, scores = prediction.present, self.mask_scores
         self._check_size(measured)
         area, yardstick = area_and_yardstick(prediction, measured)
-        half = np.where(area > 0, margins[1], margins[0]) * yardstick
+        half = self._margins(area, scores) * yardstick
         ends = prediction.areas(inside)[:, None] + np.outer(half, [-1, 1])
         return ends.round().clip(0, inside.sum())  # true areas are whole, so none is lost
+
+    def _margins(self, area: Array, scores: Array) -> Array:
+        """For each class, the margin among the images in the group of a new one of this `area`."""
+        weights, margins = np.repeat(1 / self.n_raters, self.n_raters), []
+        # The new image helps to set the edges, as each known one does: that keeps the level exact.
+        for areas, own in zip(np.vstack([self.areas, area]).T, scores.T, strict=True):
+            groups = _groups(areas, self.level)
+            alike = np.repeat(groups[:-1] == groups[-1], self.n_raters)
+            margins.append(_margin(own[alike], weights[alike], self.level))
+        return np.array(margins)
 
 
 def restore(header: dict[str, Any], arrays: dict[str, Array]) -> Calibration:
     """The calibration in a file of `Calibration.save`."""
-    if header["version"] == 1:  # one margin for each class, for every image and mask
-        arrays = arrays | {"margins": np.tile(arrays["margins"], (2, 1))}
+    if header["version"] == 1:  # one margin for each class: as if every image had scored it
+        predicted = np.repeat([0, 1], header["n_images"])
+        areas, scores = np.broadcast_arrays(predicted[:, None], arrays.pop("margins"))
+        arrays = arrays | {"areas": areas, "n_raters": np.ones_like(predicted), "scores": scores}
         header = header | {"class_names": unnamed(len(arrays["class_cuts"]))}
     details: Any = {key: tuple(one) if type(one) is list else one for key, one in header.items()}
     del details["format"], details["version"]
@@ -161,9 +175,9 @@ def calibrate(
     gives each image a region, such as its labelled part: the promises are then for such regions.
 
     Ranges and sets are the tightest whose misses on the n images, with one more for the new
-    image, stay within (n + 1)(1 − level). For areas that is split conformal prediction, apart for
-    images where the class is predicted and where it is not (Vovk et al. 2005), and for sets
-    conformal risk control (Angelopoulos et al. 2022).
+    image, stay within (n + 1)(1 − level). For areas that is split conformal prediction, within
+    groups by predicted area (Mondrian; Vovk et al. 2005), and for sets conformal risk control
+    (Angelopoulos et al. 2022).
 
     >>> chances = np.tile([0.8, 0.2], (9, 10, 10, 1))  # nine images, predicted all class 0
     >>> truth = [np.arange(100).reshape(10, 10) < missed for missed in range(9)]
@@ -175,14 +189,14 @@ def calibrate(
     seed = rng if isinstance(rng, int) else int(np.random.default_rng(rng).integers(2**32))
     images = labelled(models, labels, masks, ignore_index, seed, progress)
     fitted = fit((measure(*image) for image in images), level, seed)
-    return fitted if masks is None else replace(fitted, needs_mask=True, mask_margins=None)
+    return fitted if masks is None else replace(fitted, needs_mask=True, mask_scores=None)
 
 
 class Errors(NamedTuple):
     """All that calibration needs of one image."""
 
     scores: Array  # (raters, 2, C), in yardsticks: the error of each area, and the most in any mask
-    predicted: Array  # (C,): which classes are
+    area: Array  # (C,): predicted
     missed: Array  # (C + 1, cuts): the share that each cut misses of each class's pixels, and all
     present: Array  # (C + 1,): which of those rows have pixels
     class_names: tuple[str, ...]
@@ -213,11 +227,11 @@ def measure(prediction: Prediction, raters: Array, inside: Array) -> Errors:
     missed, present = _missed_shares(prediction, raters)
     kind = prediction.class_names, len(prediction.shape), int(inside.sum())
     missing = count_missing(prediction, raters, inside)
-    return Errors(scores / yardstick, area > 0, missed, present, *kind, missing)
+    return Errors(scores / yardstick, area, missed, present, *kind, missing)
 
 
 def fit(images: Iterable[Errors], level: float, seed: int) -> Calibration:
-    """The least margins, and the highest cuts, that miss no more than the level allows."""
+    """The images' scores, and the highest cuts that miss no more than the level allows."""
     known: list[Errors] = []
     missed: Any = 0
     present: Any = 0
@@ -236,15 +250,12 @@ def fit(images: Iterable[Errors], level: float, seed: int) -> Calibration:
         raise ValueError("models must all have one number of axes; calibrate each kind apart")
 
     raters, sizes = np.array([len(one.scores) for one in known]), [one.size for one in known]
-    scores = np.concatenate([image.scores for image in known])
-    predicted = np.repeat([image.predicted for image in known], raters, axis=0)[:, None]
-    weights = np.repeat(1 / raters, raters)[:, None, None]
-    by_group = [_margins(scores, weights * (predicted == group), level) for group in (False, True)]
-    margins, mask_margins = np.stack(by_group, axis=1)
+    scores = np.concatenate([image.scores for image in known]).swapaxes(0, 1)
     passing = (missed <= _allowed_misses(present, level)[:, None]).sum(axis=1)
     cuts = CUTS[(passing - 1).clip(0)]
     sets = float(cuts[-1]), cuts[:-1], seed, known[-1].class_names
-    ranges = margins, mask_margins, (known[0].ndim, min(sizes), max(sizes))
+    areas = np.array([image.area for image in known])
+    ranges = areas, raters, scores[0], scores[1], (known[0].ndim, min(sizes), max(sizes))
     return Calibration(level, len(known), *sets, *ranges, n_missing=n_missing)
 
 
@@ -252,13 +263,22 @@ def _allowed_misses(n: Any, level: float) -> Any:
     return (n + 1) * (1 - level) - 1 + ROUNDING
 
 
-def _margins(scores: Array, weights: Array, level: float) -> Array:
-    """Along the first axis, the largest score that is left once the allowed misses are forgiven."""
-    worst_first = np.argsort(-scores, axis=0)
-    seen = np.take_along_axis(weights, worst_first, 0).cumsum(axis=0)
-    allowed = _allowed_misses(seen[-1], level)
-    left = np.where(seen > allowed, np.take_along_axis(scores, worst_first, 0), 0)
-    return np.where(allowed < 0, np.inf, left.max(axis=0))
+def _groups(areas: Array, level: float) -> Array:
+    """0 for no area, else its third or half by size, or 1. Equal areas share a group."""
+    ordered = np.sort(areas[areas > 0])
+    least = max(30, 3 / (1 - level) - ROUNDING)  # with fewer, a margin rests on one or two images
+    for count in range(min(3, int(len(ordered) / least)), 1, -1):
+        groups = ordered[len(ordered) * np.arange(count) // count].searchsorted(areas, "right")
+        if np.bincount(groups)[1:].min() >= least:  # ties can leave a group short
+            return groups
+    return np.sign(areas)
+
+
+def _margin(scores: Array, weights: Array, level: float) -> float:
+    """The largest score that is left once the allowed misses are forgiven."""
+    worst_first, allowed = np.argsort(-scores), _allowed_misses(weights.sum(), level)
+    left = scores[worst_first][weights[worst_first].cumsum() > allowed]
+    return math.inf if allowed < 0 else left.max(initial=0)
 
 
 def _missed_shares(prediction: Prediction, raters: Array) -> tuple[Array, Array]:
