@@ -255,7 +255,8 @@ def fit(images: Iterable[Errors], level: float, seed: int) -> Calibration:
     cuts = CUTS[(passing - 1).clip(0)]
     sets = float(cuts[-1]), cuts[:-1], seed, known[-1].class_names
     areas = np.array([image.area for image in known])
-    ranges = areas, raters, scores[0], scores[1], (known[0].ndim, min(sizes), max(sizes))
+    extent = known[0].ndim, min(sizes), max(sizes)
+    ranges: tuple[Any, ...] = areas, raters, *scores, extent
     return Calibration(level, len(known), *sets, *ranges, n_missing=n_missing)
 
 
