@@ -249,15 +249,21 @@ def fit(images: Iterable[Errors], level: float, seed: int) -> Calibration:
     if len({image.ndim for image in known}) > 1:
         raise ValueError("models must all have one number of axes; calibrate each kind apart")
 
-    raters, sizes = np.array([len(one.scores) for one in known]), [one.size for one in known]
-    scores = np.concatenate([image.scores for image in known]).swapaxes(0, 1)
+    scores, sizes = np.concatenate([one.scores for one in known]), [one.size for one in known]
     passing = (missed <= _allowed_misses(present, level)[:, None]).sum(axis=1)
     cuts = CUTS[(passing - 1).clip(0)]
     sets = float(cuts[-1]), cuts[:-1], seed, known[-1].class_names
-    areas = np.array([image.area for image in known])
-    extent = known[0].ndim, min(sizes), max(sizes)
-    ranges: tuple[Any, ...] = areas, raters, *scores, extent
-    return Calibration(level, len(known), *sets, *ranges, n_missing=n_missing)
+    return Calibration(
+        level,
+        len(known),
+        *sets,
+        areas=np.array([one.area for one in known]),
+        n_raters=np.array([len(one.scores) for one in known]),
+        scores=scores[:, 0],
+        mask_scores=scores[:, 1],
+        extent=(known[0].ndim, min(sizes), max(sizes)),
+        n_missing=n_missing,
+    )
 
 
 def _allowed_misses(n: Any, level: float) -> Any:
