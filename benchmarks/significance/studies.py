@@ -93,6 +93,11 @@ def variances_and_covariates(kind, rng):
     return maps, x, {"covariates": rng.normal(size=(40, 4))}
 
 
+def variances_alone(kind, rng):
+    maps, x, _ = nothing_amiss(kind, rng)
+    return times((1 + x) / 1.5, maps), x, {}
+
+
 def nothing_amiss(kind, rng):
     return noise(kind, 40, rng), np.repeat([1.0, 0], 20), {}
 
@@ -105,6 +110,7 @@ SCENARIOS = {
     "An outlying covariate": outlying_covariate,
     "Unequal variances and sizes": unequal_variances,
     "Those, and 4 covariates": variances_and_covariates,
+    "Unequal variances, equal sizes": variances_alone,
 }
 
 
@@ -140,15 +146,29 @@ def nilearns_mask(maps, x, options, rng):
 
 def false_alarms(scenario: str, kind: str, rng):
     def rate(test, trials):
-        alarms = [test(*SCENARIOS[scenario](kind, rng), rng).reject for _ in range(trials)]
-        return f"{np.mean(alarms):.1%}"
+        alarms = refusals = 0
+        for _ in range(trials):
+            try:
+                alarms += test(*SCENARIOS[scenario](kind, rng), rng).reject
+            except ValueError as error:
+                if "equal_variance=True" not in str(error):
+                    raise
+                refusals += 1
+        return f"{alarms / trials:.1%}", f"{refusals / trials:.1%}"
 
     clusters, formula = partial(ours, inference="cluster"), partial(ours, method="rft")
-    return rate(ours, 1000), rate(clusters, 400), rate(formula, 200), rate(ignoring, 100)
+    return rate(ours, 1000)[0], rate(clusters, 400)[0], *rate(formula, 200), rate(ignoring, 100)[0]
 
 
 def study_alarms():
-    header = ["Scenario and maps", "Peaks (default)", "Clusters", '`"rft"`', "Ignoring it"]
+    header = [
+        "Scenario and maps",
+        "Peaks (default)",
+        "Clusters",
+        '`"rft"`',
+        "Refused",
+        "Ignoring it",
+    ]
     cells = product(SCENARIOS, KINDS)
     rows = [kept(f"{s}: {kind}", partial(false_alarms, s, kind)) for s, kind in cells]
     tolerance = {"Peaks (default)": 2.5, "Clusters": 4, "*": 15}

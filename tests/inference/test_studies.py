@@ -131,6 +131,25 @@ def test_a_small_group_that_varies_more_is_not_a_finding(rng):
     assert default <= stats.binom.isf(0.001, 200, 0.05) and shuffles_alone > 60
 
 
+@pytest.mark.parametrize("method", ["rft", "warp", "bonferroni", "benjamini-hochberg"])
+def test_formulas_refuse_a_small_group_that_varies_more(method):
+    with pytest.raises(ValueError, match="vary more .* Use method='permutation'"):
+        uq.compare_models(2 * MAPS[:10], MAPS[10:], paired=False, method=method)
+
+
+def test_variances_are_refused_only_where_they_do_harm(table):
+    a, b, options = MAPS[:10], MAPS[10:], {"paired": False, "method": "rft"}
+    in_a_corner = a * np.where(np.indices((12, 12)).max(axis=0) < 5, 3, 1)
+    with pytest.raises(ValueError, match="vary more"):
+        uq.compare_models(in_a_corner, b, **options)
+    age = table["age"].to_numpy()
+    with pytest.raises(ValueError, match="vary more"):
+        uq.regression_test(MAPS * abs(age - age.mean())[:, None, None], age, method="rft")
+    for first, second, equal in [(a + 5, b, None), (a, 2 * b, None), (2 * a, b, True)]:
+        result = uq.compare_models(first, second, equal_variance=equal, **options)
+        assert np.allclose(result.statistic, stats.ttest_ind(first, second).statistic)
+
+
 def test_tables_are_matched_by_name(table):
     names = [f"scan{index}" for index in range(48)]
     shuffled = table.set_axis(names).sample(frac=1, random_state=0)

@@ -66,6 +66,7 @@ class Options:
             raise ValueError(f"window must be odd, so that it has a centre, got {self.window}")
         if self.warp is not None and self.method != "warp" and self.inference != "cluster":
             raise ValueError("warp is used only with method='warp' or inference='cluster'")
+        self.checks_variances = self.equal_variance is None and self.is_test and not self.ranks
         if self.equal_variance is None:
             self.equal_variance = self.method != "permutation"
         elif not self.equal_variance and self.method != "permutation":

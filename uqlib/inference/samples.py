@@ -18,6 +18,7 @@ from .shares import TrueShares
 from .skew import harmful_skew
 from .tables import as_column, as_stack, lined_up
 from .tfield import Read, TField
+from .variances import check_variances
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -58,10 +59,11 @@ def regression_test(
 
     "permutation" ranks the largest t among those of `n_permutations` shuffles, which allow for
     skew, and of as many sign flips, which allow for unequal variances (Winkler et al. 2014). The
-    larger p counts. `equal_variance=True` leaves the flips out. The other methods assume equal
-    variances: "bootstrap" flips the signs of residuals, "rft" applies the kinematic formula for a
-    t field, and "warp" does so after a `warp`, fitted to bootstrap maps if none is given.
-    "bonferroni", "benjamini-hochberg" and "top-5%" are baselines.
+    larger p counts. `equal_variance=True` leaves the flips out. "bootstrap" flips the signs of
+    residuals, "rft" applies the kinematic formula for a t field, and "warp" does so after a `warp`,
+    fitted to bootstrap maps if none is given. "bonferroni", "benjamini-hochberg" and "top-5%" are
+    baselines. Tests that do not resample assume equal variances. Unless `equal_variance=True`, they
+    refuse maps that clearly vary more in the smaller group, or at the variable's extremes.
 
     `inference="cluster"` ranks the size of connected regions with pixel-wise p < `cluster_p`;
     with a warp, sizes are measured in the warped space.
@@ -244,6 +246,8 @@ def _test(
     _check_enough(design, search, options, check_level(alpha))
     field = TField(read, design, search, options, np.random.default_rng(rng))
     search, rule, notes = field.search, options.rule, []
+    if options.checks_variances:
+        check_variances(field)
     if check_skew:
         pixels = np.flatnonzero(search.region)
         some = design.rows(read(pixels[:: 1 + len(pixels) // SKEW_PIXELS]))

@@ -25,7 +25,7 @@ from .search import BATCH_VALUES, BLOCK, Search
 ROUNDING = 2e-6  # float32 error in r; a resample this close to the data counts as a tie
 CONSTANT = 1e-12  # residuals below this share of the values are rounding error
 UNDERFLOW = 1e-150  # and those below this cannot be squared
-BATCH, TILE = 256, 1024  # draws and pixels at a time
+BATCH, TILE = 512, 512  # draws and pixels at a time
 WARP_MAPS = 200  # bootstrap maps that a warp is fitted to
 POOLED = 4096  # pixels from which each map's variance is taken
 Read = Callable[[Array], Array]
@@ -99,9 +99,16 @@ class TField:
     def peaks(self, values: Array, search: Search) -> tuple[Array, list[Array]]:
         """The statistic, and its most extreme value in each draw of each move."""
 
+        def end(r: Array, squares: Array | None) -> Array:
+            draws = np.arange(len(r))
+            if squares is None:
+                return search.oriented(r[draws, search.oriented(r).argmax(1)])  # faster than max
+            order = np.square(r) if len(search.signs) == 2 else search.oriented(r) * np.abs(r)
+            at = draws, np.divide(order, squares, out=order).argmax(1)  # roots are slow: take one
+            return search.oriented(r[at] / np.sqrt(np.broadcast_to(squares, r.shape)[at]))
+
         def peak(move: str, batch: Array) -> Array:
-            blocks = (self.resample(move, batch, part) for part in chunks(self.pixels.size, TILE))
-            ends = [r.max(1) if sign > 0 else -r.min(1) for r in blocks for sign in search.signs]
+            ends = [end(*self._ratio(move, batch, part)) for part in chunks(self.pixels.size, TILE)]
             return self.to_statistic(np.max(ends, axis=0).astype(float) + ROUNDING)
 
         return self.statistic, [
@@ -188,15 +195,20 @@ class TField:
         residuals /= _lengths(residuals) * some.shape[1] ** 0.5
         return refit, squares, residuals @ residuals.T * (covariates @ covariates.T)
 
-    def resample(self, move: str, contrasts: Array, part: slice = slice(None)) -> Array:
+    def resample(self, move: str, contrasts: Array) -> Array:
         """r for each draw and pixel, (count, pixels), from a batch of a move's `draws`."""
+        r, squares = self._ratio(move, contrasts, slice(None))
+        return r if squares is None else np.divide(r, np.sqrt(squares, out=squares), out=r)
+
+    def _ratio(self, move: str, contrasts: Array, part: slice) -> tuple[Array, Array | None]:
+        """The numerator of r, and its squared denominator unless that is 1."""
         r, *intercept = contrasts @ self.unit[:, part]
-        if move == "flips" and self.design.nuisance.size:
-            squares = self._weighted[1][part] * (1 + ROUNDING)  # so that some length is left
-            for mean in intercept:  # in place, as this is much of a test's time
-                squares = np.subtract(squares, np.square(mean, out=mean), out=mean)
-            r /= np.sqrt(squares, out=squares)
-        return r
+        if move != "flips" or not self.design.nuisance.size:
+            return r, None
+        squares = self._weighted[1][part] * (1 + ROUNDING)  # so that some length is left
+        for mean in intercept:  # in place, as this is much of a test's time
+            squares = np.subtract(squares, np.square(mean, out=mean), out=mean)
+        return r, squares
 
 
 def _all_but_own(design: Design, move: str) -> Array:
