@@ -20,7 +20,7 @@ from benchmarks.common import peak_bytes, seconds
 from benchmarks.figures import record
 
 PARTS = {
-    "study_alarms": {"minutes": 3, "arguments": "study_alarms"},
+    "study_alarms": {"minutes": 4, "arguments": "study_alarms"},
     "study_power": {"minutes": 1, "arguments": "study_power"},
     "study_bounds": {"minutes": 1, "arguments": "true_shares region_alarms new_group"},
     "study_speed": {"minutes": 1, "arguments": "study_speed"},
