@@ -23,10 +23,11 @@ def test_solutions_stay_folded_after_run_all_and_links_to_the_docs_open(tmp_path
     assert program == "bin/jupyter"
 
     real = nbformat.read(lab.ROOT / "notebooks/05_random_fields.ipynb", 4)
+    solution = next(cell for cell in real.cells if "solution" in cell.metadata.get("tags", []))
     cells = [
         nbformat.v4.new_markdown_cell("See [the manual](../docs/teaching.md)."),
         nbformat.v4.new_code_cell("import uqlib as uq"),
-        nbformat.v4.new_code_cell(SOLUTION, metadata=real.cells[-1].metadata),
+        nbformat.v4.new_code_cell(SOLUTION, metadata=solution.metadata),
     ]
     for name in ("notebooks", "docs"):
         (tmp_path / name).mkdir()

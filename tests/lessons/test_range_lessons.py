@@ -17,7 +17,7 @@ def test_ranges_and_sets_by_hand_are_uqlibs_at_any_level(level, name):
 @pytest.mark.parametrize("answers", [20, 2000])
 def test_the_audits_run_with_few_answers_and_with_many(answers):
     names = run_changed("13", "## Remember", ANSWERS=str(answers))
-    assert names["opening"].n_answers == names["second"].n_answers == answers
+    assert names["opening"].n_answers == names["again"].n_answers == answers
     assert names["forest"] == pytest.approx(names["audit"].areas().estimate["forest"])
 
 
