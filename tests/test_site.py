@@ -202,6 +202,9 @@ def move_a_slider(iframe):
     frame = iframe.element_handle().content_frame()
     lab.settle(frame)
     labels = "view.overview.labels.join('')"
+    if "/15_" in iframe.page.url:  # plain probabilities have no sliders
+        assert len(set(frame.evaluate(labels))) > 1
+        return
     seen = set()
     for key in ("Home", "End"):
         frame.locator(".uq-sliders input").first.press(key)

@@ -2,6 +2,8 @@
 const enlarged = document.createElement("dialog");
 enlarged.className = "enlarged";
 enlarged.addEventListener("click", () => enlarged.close());
+// Sphinx takes Escape for its search highlights, and cancels what the key would do.
+enlarged.addEventListener("keydown", (event) => event.key === "Escape" && enlarged.close());
 document.body.append(enlarged);
 
 for (const figure of document.querySelector("article")?.querySelectorAll("img") ?? []) {
