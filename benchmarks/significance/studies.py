@@ -182,10 +182,10 @@ def study_alarms():
     record("study_summary", header, summary, part="study_alarms", tolerance=2)
 
 
-def power(scenario: str, rng):
+def power(scenario: str, law: str, rng):
     """Half of the trials are in 2D, and half in 3D."""
     found = []
-    for kind in ["2D Gaussian", "3D Gaussian"] * 100:
+    for kind in [f"2D {law}", f"3D {law}"] * 100:
         maps, x, options = SCENARIOS[scenario](kind, rng)
         core = (np.indices(maps.shape[1:]) < (5 if kind[0] == "2" else 3)).all(axis=0)
         planted = maps + times(x, core[None])
@@ -197,7 +197,9 @@ def power(scenario: str, rng):
 
 def study_power():
     header = ["Scenario", "Power, uqlib", "Power, nilearn", "False alarms, nilearn"]
-    rows = (kept(scenario, partial(power, scenario)) for scenario in SCENARIOS)
+    rows = [kept(scenario, partial(power, scenario, "Gaussian")) for scenario in SCENARIOS]
+    for scenario in ("Nothing amiss", "Unequal variances, equal sizes"):
+        rows.append(kept(f"{scenario}: χ²", partial(power, scenario, "χ²")))
     record("study_power", header, rows, part="study_power", tolerance=12)
 
 

@@ -20,6 +20,7 @@ from .corrections import Pixels
 from .design import Design
 from .formula import Formula
 from .methods import Options
+from .redraws import Redraws
 from .search import BATCH_VALUES, BLOCK, Search
 
 ROUNDING = 2e-6  # float32 error in r; a resample this close to the data counts as a tie
@@ -70,6 +71,10 @@ class TField:
         self.unit, self.statistic = unit[:, :filled], statistic[:filled]
         self.search = search.keeping(varies)
         self.pixels = Pixels(filled, len(search.signs), design.df)
+        self.redraws: Any = None
+        if design.intercept and len(design.moves) == 2 and filled:
+            self.redraws = Redraws.if_needed(design, self.unit[:, :: 1 + filled // POOLED])
+        self.moves = design.moves + ["redraws"] * bool(self.redraws)
 
     def scores(self, values: Array, search: Search) -> Array:
         return self.statistic
@@ -87,7 +92,7 @@ class TField:
         return Formula(self)
 
     def in_words(self, nulls: list[Array]) -> str:
-        kinds = self.design.moves if self.permutes else ["bootstrap maps"]
+        kinds = self.moves if self.permutes else ["bootstrap maps"]
         return " and of ".join(f"{len(z):,} {kind}" for z, kind in zip(nulls, kinds, strict=True))
 
     def to_statistic(self, r: Array) -> Array:
@@ -113,7 +118,7 @@ class TField:
 
         return self.statistic, [
             np.hstack([peak(move, batch) for batch in self.draws(move, BATCH, self.rng)])
-            for move in self.design.moves
+            for move in self.moves
         ]
 
     def excursions(self, values: Array, search: Search) -> tuple[Array, float, list[Any]]:
@@ -134,21 +139,23 @@ class TField:
         """For each move, its maps of r, in batches that are no larger than the data."""
         size = max(self.design.n // 8, BATCH_VALUES // self.pixels.size, 1)
         return [
-            map(partial(self.resample, move), self.draws(move, size, rng))
-            for move in self.design.moves
+            map(partial(self.resample, move), self.draws(move, size, rng)) for move in self.moves
         ]
 
     def draws(self, move: str, size: int, rng: Rng) -> Iterator[Array]:
         """Batches of null contrasts: all but the data's own if there are few, else random ones."""
         design, count = self.design, self.options.n_permutations
         every = None
-        if self.permutes and design.arrangements(move) - 1 <= count:
+        if self.permutes and move != "redraws" and design.arrangements(move) - 1 <= count:
             count = len(every := _all_but_own(design, move))
         with progress_bar(count, "resampling", self.options.progress) as advance:
             for part in chunks(count, size):
                 length = part.stop - part.start
                 drawn = _random(design, move, length, rng) if every is None else every[part]
-                yield self.flipped(drawn) if move == "flips" else self.shuffled(drawn)
+                if move == "redraws":
+                    yield self.redraws.weights(drawn)
+                else:
+                    yield self.flipped(drawn) if move == "flips" else self.shuffled(drawn)
                 advance(length)
 
     def shuffled(self, contrasts: Array) -> Array:
@@ -202,6 +209,8 @@ class TField:
 
     def _ratio(self, move: str, contrasts: Array, part: slice) -> tuple[Array, Array | None]:
         """The numerator of r, and its squared denominator unless that is 1."""
+        if move == "redraws":
+            return self.redraws.ratio(contrasts, self.unit[:, part])
         r, *intercept = contrasts @ self.unit[:, part]
         if move != "flips" or not self.design.nuisance.size:
             return r, None
@@ -223,6 +232,8 @@ def _all_but_own(design: Design, move: str) -> Array:
 def _random(design: Design, move: str, count: int, rng: Rng) -> Array:
     if move == "flips":
         return np.where(rng.random((count, design.n_units)) < 0.5, 1, -1)
+    if move == "redraws":
+        return rng.integers(design.n, size=(count, design.n))
     order = (rng.random((count, design.n)) + design.blocks).argsort(axis=1)  # block by block
     return design.contrast[order[:, design.blocks.argsort(kind="stable").argsort()]]
 
