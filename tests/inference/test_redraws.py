@@ -51,3 +51,9 @@ def test_the_default_holds_its_level_where_it_would_not_without_them(monkeypatch
     assert alarms() <= most
     monkeypatch.setattr(Redraws, "if_needed", lambda *_: None)
     assert alarms() > 2 * most
+
+
+def test_the_formula_refuses_them():
+    a, b = np.split(skewed(np.random.default_rng(3), 3), 2)
+    with pytest.raises(ValueError, match="skewed and their variances differ"):
+        uq.compare_models(a, b, paired=False, method="rft")

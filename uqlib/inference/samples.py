@@ -58,13 +58,13 @@ def regression_test(
     means, or each with itself if the variable varies more within units than between them.
 
     "permutation" ranks the largest t among those of `n_permutations` shuffles, which allow for
-    skew, and of as many sign flips, which allow for unequal variances (Winkler et al. 2014).
-    Maps that show both get a bootstrap that allows for both as well. The largest p counts.
-    `equal_variance=True` keeps the shuffles alone. "bootstrap" flips the signs of
-    residuals, "rft" applies the kinematic formula for a t field, and "warp" does so after a `warp`,
-    fitted to bootstrap maps if none is given. "bonferroni", "benjamini-hochberg" and "top-5%" are
-    baselines. Tests that do not resample assume equal variances. Unless `equal_variance=True`, they
-    refuse maps that clearly vary more in the smaller group, or at the variable's extremes.
+    skew, and of as many sign flips, which allow for unequal variances (Winkler et al. 2014). Maps
+    that show both also get a bootstrap that allows for both. The largest p counts.
+    `equal_variance=True` keeps the shuffles alone. "bootstrap" flips the signs of residuals, "rft"
+    applies the kinematic formula for a t field, and "warp" does so after a `warp`, fitted to
+    bootstrap maps if none is given. "bonferroni", "benjamini-hochberg" and "top-5%" are baselines.
+    Tests that do not resample assume equal variances. Unless `equal_variance=True`, they refuse
+    maps whose variances differ in a way that would raise false alarms.
 
     `inference="cluster"` ranks the size of connected regions with pixel-wise p < `cluster_p`;
     with a warp, sizes are measured in the warped space.

@@ -7,6 +7,7 @@ small if the maps that weigh most, such as those of the smaller group, also vary
 import numpy as np
 
 from .._checks import Array
+from .redraws import Redraws
 from .tfield import POOLED, ROUNDING, TField
 
 HEIGHT = 3.5  # a typical threshold
@@ -17,6 +18,8 @@ HARMFUL = 1.2  # times as many false alarms
 def check_variances(field: TField) -> None:
     """Refuse if the residuals promise more false alarms than they do in any shuffled order."""
     design, some = field.design, field.unit[:, :: 1 + field.pixels.size // POOLED]
+    if design.intercept and some.size and Redraws.if_needed(design, some):
+        raise _refusal(field, "the maps are skewed and their variances differ")
     if not (design.intercept and some.size and np.ptp(design.contrast**2) > ROUNDING / design.n):
         return  # all maps weigh the same
     basis = np.c_[design.nuisance, design.contrast].astype(np.float32)
@@ -30,8 +33,12 @@ def check_variances(field: TField) -> None:
     rng = np.random.default_rng(0)  # the same maps are always refused, or never
     shuffled = [alarms(some[rng.permutation(design.n)]) for _ in range(SHUFFLES)]
     if alarms(some) > max(*shuffled, HARMFUL * float(np.median(shuffled))):
-        raise ValueError(
-            "the maps of the smaller group, or at the variable's extremes, vary more than the "
-            f"others, so method={field.options.method!r} would raise false alarms. Use "
-            "method='permutation', or pass equal_variance=True if you know that they vary alike"
-        )
+        which = "the maps of the smaller group, or at the variable's extremes,"
+        raise _refusal(field, f"{which} vary more than the others")
+
+
+def _refusal(field: TField, cause: str) -> ValueError:
+    return ValueError(
+        f"{cause}, so method={field.options.method!r} would raise false alarms. Use "
+        "method='permutation', or pass equal_variance=True if you know that they vary alike"
+    )
