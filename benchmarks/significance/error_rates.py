@@ -68,7 +68,11 @@ METHODS = {
     },
     "compare_models, unpaired": {
         "permutation, equal variance": {"paired": False, "equal_variance": True},
-        **{name: {"method": name, "paired": False} for name in ("bootstrap", "rft", "bonferroni")},
+        "bootstrap": {"method": "bootstrap", "paired": False},
+        **{  # without `equal_variance`, these two refuse about one sound study in a hundred
+            name: {"method": name, "paired": False, "equal_variance": True}
+            for name in ("rft", "bonferroni")
+        },
     },
 }
 DEFAULTS = {
