@@ -174,7 +174,10 @@ def street(lab):
 
     lab.evaluate("None", after="explorer.state.reset()")
     delays = [("1024×2048×19", *slider_delay(lab))]
-    lab.page.get_by_role("button", name="Zoom in").dblclick()
+    for _ in range(8):  # how many steps it takes depends on the picture's width
+        if lab.page.evaluate("view.detail?.step !== 1"):
+            lab.page.get_by_role("button", name="Zoom in").click()
+            jupyter.settle(lab.page)
     lab.page.wait_for_function("view.detail?.step === 1")
     delays.append(("zoomed in to single pixels", *slider_delay(lab)))
 
