@@ -57,3 +57,11 @@ def test_the_formula_refuses_them():
     a, b = np.split(skewed(np.random.default_rng(3), 3), 2)
     with pytest.raises(ValueError, match="skewed and their variances differ"):
         uq.compare_models(a, b, paired=False, method="rft")
+
+
+def test_covariates_do_not_blur_the_ratio_of_deviations():
+    rng = np.random.default_rng(4)
+    study = Study(IS_A, {"noise": rng.normal(size=(40, 4))}, np.arange(40))
+    options = Options(STUDY, "permutation", "peak", 0.01, False, None, 99)
+    scales = Redraws.if_needed(Design(study, options), skewed(rng, 3)).scales
+    assert scales[:20] / scales[20:] == pytest.approx(3, rel=0.1)

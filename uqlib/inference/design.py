@@ -76,6 +76,7 @@ class Design:
             else:
                 columns[repr(name)] = _centred(self.rows(values))
         x = np.ones(self.n) if study.variable is None else self.rows(study.variable)
+        self.variable = x
         columns["what is tested"] = (_centred(x) if self.intercept else x)[:, None]
         terms = sum(column.shape[1] for column in columns.values())
         self.df = self.n - terms - (self.n_units if self.n_units < self.n else 0)

@@ -26,10 +26,12 @@ class Redraws:
     def if_needed(cls, design: Design, values: Array) -> "Redraws | None":
         """From some pixels' `values` (n, pixels). The variance is a parabola in the variable."""
         basis = np.c_[design.nuisance, design.contrast]
-        residuals = values - basis @ (basis.T @ values)
-        residuals /= np.sqrt((1 - (basis**2).sum(axis=1, keepdims=True)).clip(TINY))
-        powers, scales = np.vander(design.contrast, 3), np.ones((design.n, 1))
+        x = design.variable - design.variable.mean()  # not the contrast, which covariates blur
+        powers, scales = np.vander(x / np.linalg.norm(x), 3), np.ones((design.n, 1))
         for turn in range(4):  # pixels count equally only once the rows are on one scale
+            q = np.linalg.qr(basis / scales)[0]  # a plain fit would leak noisy rows into quiet ones
+            residuals = values - scales * (q @ (q.T @ (values / scales)))
+            residuals /= np.sqrt((1 - (q**2).sum(axis=1, keepdims=True)).clip(TINY))
             residuals /= np.sqrt(np.square(residuals / scales).mean(axis=0)).clip(TINY)
             squares = np.square(residuals).mean(axis=1, keepdims=True)
             terms, _, rank, _ = np.linalg.lstsq(powers, squares, rcond=TINY)
@@ -57,6 +59,9 @@ class Redraws:
 
     def ratio(self, weights: Array, residuals: Array) -> tuple[Array, Array]:
         """The numerator of r and its squared denominator, each (count, pixels)."""
+        scales = self.scales[:, None].astype(np.float32)
+        q = np.linalg.qr(self.design.nuisance / scales)[0].astype(np.float32)
+        residuals = residuals - scales * (q @ (q.T @ (residuals / scales)))  # the weighted fit's
         # What is drawn, the residuals over their scales, must have a mean of 0.
         errors = residuals - np.average(residuals, 0, (1 / self.scales).astype(np.float32))
         r, mean = weights[:2] @ errors
