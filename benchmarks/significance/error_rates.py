@@ -68,10 +68,9 @@ METHODS = {
     },
     "compare_models, unpaired": {
         "permutation, equal variance": {"paired": False, "equal_variance": True},
-        "bootstrap": {"method": "bootstrap", "paired": False},
-        **{  # without `equal_variance`, these two refuse about one sound study in a hundred
+        **{  # without `equal_variance`, these refuse about one sound study in a hundred
             name: {"method": name, "paired": False, "equal_variance": True}
-            for name in ("rft", "bonferroni")
+            for name in ("bootstrap", "rft", "bonferroni")
         },
     },
 }

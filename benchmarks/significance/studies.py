@@ -20,7 +20,7 @@ from benchmarks.common import peak_bytes, seconds
 from benchmarks.figures import record
 
 PARTS = {
-    "study_alarms": {"minutes": 4, "arguments": "study_alarms"},
+    "study_alarms": {"minutes": 5, "arguments": "study_alarms study_limits"},
     "study_power": {"minutes": 1, "arguments": "study_power"},
     "study_bounds": {"minutes": 1, "arguments": "true_shares region_alarms new_group"},
     "study_speed": {"minutes": 1, "arguments": "study_speed"},
@@ -98,6 +98,14 @@ def variances_alone(kind, rng):
     return times((1 + x) / 1.5, maps), x, {}
 
 
+def variances_within(kind, rng):
+    """20 people's maps have twice the standard deviation after as in up to three visits before."""
+    people = np.r_[np.arange(20), np.repeat(np.arange(20), rng.integers(1, 4, 20))]
+    x = 1.0 * (np.arange(len(people)) < 20)
+    maps = noise(kind, 20, rng)[people] + times((1 + x) / 1.5, noise(kind, len(people), rng))
+    return maps, x, {"groups": people}
+
+
 def nothing_amiss(kind, rng):
     return noise(kind, 40, rng), np.repeat([1.0, 0], 20), {}
 
@@ -111,6 +119,7 @@ SCENARIOS = {
     "Unequal variances and sizes": unequal_variances,
     "Those, and 4 covariates": variances_and_covariates,
     "Unequal variances, equal sizes": variances_alone,
+    "Unequal variances, same people": variances_within,
 }
 
 
@@ -182,13 +191,31 @@ def study_alarms():
     record("study_summary", header, summary, part="study_alarms", tolerance=2)
 
 
-def power(scenario: str, law: str, rng):
+def beyond_reach(paired: bool, outliers: float, rng):
+    """20 and 20 skewed maps with equal means, of which the first have twice the deviation."""
+    alarms = []
+    for _ in range(400):
+        levels = rng.lognormal(-(outliers**2) / 2, outliers, 40)
+        a, b = np.split(times(levels, noise("2D χ²", 40, rng) + 4) - 4, 2)
+        alarms.append(uq.compare_models(2 * a, b, paired=paired, n_permutations=99, rng=rng).reject)
+    return [f"{np.mean(alarms):.0%}"]
+
+
+def study_limits():
+    cases = {"Pairs": (True, 0), "Two groups, each map times a log-normal level": (False, 1)}
+    rows = (kept(name, partial(beyond_reach, *case)) for name, case in cases.items())
+    record(
+        "study_limits", ["Maps", "A difference is found"], rows, part="study_alarms", tolerance=8
+    )
+
+
+def power(scenario: str, law: str, rng, effect: float = 1):
     """Half of the trials are in 2D, and half in 3D."""
     found = []
     for kind in [f"2D {law}", f"3D {law}"] * 100:
         maps, x, options = SCENARIOS[scenario](kind, rng)
         core = (np.indices(maps.shape[1:]) < (5 if kind[0] == "2" else 3)).all(axis=0)
-        planted = maps + times(x, core[None])
+        planted = maps + times(effect * x, core[None])
         masks = ours(planted, x, options, rng).mask, nilearns_mask(planted, x, options, rng)
         alarm = nilearns_mask(maps, x, options, rng).any()
         found.append([*(mask[core].any() for mask in masks), alarm])
@@ -198,8 +225,10 @@ def power(scenario: str, law: str, rng):
 def study_power():
     header = ["Scenario", "Power, uqlib", "Power, nilearn", "False alarms, nilearn"]
     rows = [kept(scenario, partial(power, scenario, "Gaussian")) for scenario in SCENARIOS]
-    for scenario in ("Nothing amiss", "Unequal variances, equal sizes"):
+    for scenario in ["Nothing amiss", *list(SCENARIOS)[-2:]]:
         rows.append(kept(f"{scenario}: χ²", partial(power, scenario, "χ²")))
+    for scenario in list(SCENARIOS)[-2:]:
+        rows.append(kept(f"{scenario}: χ², lowered", partial(power, scenario, "χ²", effect=-1)))
     record("study_power", header, rows, part="study_power", tolerance=12)
 
 
@@ -309,7 +338,7 @@ def kept(label: str, measure, table: str = "") -> list[str]:
 
 if __name__ == "__main__":
     measures = study_alarms, study_power, true_shares, region_alarms, new_group, study_speed
-    tables = {measure.__name__: measure for measure in measures}
+    tables = {measure.__name__: measure for measure in (*measures, study_limits)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="+", choices=tables)
     for name in parser.parse_args().tables:

@@ -19,7 +19,7 @@ SLACK = 1e-9  # so that rounding cannot move α(m + 1) across a whole number
 
 
 class Correction(NamedTuple):
-    """A pixel is significant if its `evidence` is strictly above `limit`."""
+    """A pixel is significant if its `evidence` is strictly above `limit`, and `least_p` ≤ α."""
 
     statistic: Array  # (pixels of the region,), as is the evidence
     evidence: Array
@@ -31,6 +31,7 @@ class Correction(NamedTuple):
     alone: Any = True  # which marked pixels are significant on their own
     sides: Array | None = None  # positive where a mark means "above", if not as the statistic
     centres: Array = np.empty(0)  # the score of the window around each pixel
+    least_p: Any = 0.0  # from the redraws
 
 
 class Pixels(NamedTuple):
@@ -78,7 +79,8 @@ def _share_at_least(nulls: list[Array], values: Array) -> Array:
 def rank_peaks(null: Any, values: Array, search: Search, alpha: float) -> Correction:
     statistic, peaks = null.peaks(values, search)
     bound = f"the peak of each of {null.in_words(peaks)}"
-    return Correction(statistic, search.oriented(statistic), *by_rank(peaks, alpha), bound)
+    found = Correction(statistic, search.oriented(statistic), *by_rank(peaks, alpha), bound)
+    return _with_redraws(found, null, lambda t: t.max(axis=1))
 
 
 def rank_clusters(null: Any, values: Array, search: Search, alpha: float) -> Correction:
@@ -97,9 +99,23 @@ def rank_clusters(null: Any, values: Array, search: Search, alpha: float) -> Cor
     own = sizes([sign * statistic[None] > height for sign in search.signs])[0]
     bound = f"the largest cluster of each of {null.in_words(largest)}"
     evidence = own[search.region.ravel()]
-    return Correction(
+    found = Correction(
         statistic, evidence, *by_rank(largest, alpha), bound, height=height, alone=False
     )
+    return _with_redraws(found, null, lambda t: sizes([t > height]).max(axis=1))
+
+
+def _with_redraws(found: Correction, null: Any, largest: Callable[[Array], Array]) -> Correction:
+    """Rank each side's evidence also among the `largest` of that side in each of any redraws."""
+    if not getattr(null, "redraws", None):
+        return found
+    signs, least_p = null.redraws.sides, np.zeros(len(found.evidence))
+    batches = map(null.to_statistic, null.null_maps("redraws", null.rng))
+    extremes = np.hstack([[largest(sign * t) for sign in signs] for t in batches])
+    for sign, own in zip(signs, np.sort(extremes), strict=True):
+        side = sign * found.statistic > 0
+        least_p[side] = len(null.search.signs) * _share_at_least([own], found.evidence[side])
+    return found._replace(least_p=least_p.clip(max=1))
 
 
 def label(excursions: list[Array]) -> Array:

@@ -60,7 +60,7 @@ class Design:
         permutes, n_maps = options.method == "permutation", len(study.units)
         self._summary, self.units, compared = _summary(study, permutes)
         self.n, self.n_units = len(self.units), int(self.units.max(initial=-1)) + 1
-        within = compared.startswith("within")
+        self.within = within = compared.startswith("within")
         self.blocks = self.units if self.n_units < self.n else np.zeros(self.n, int)
         self.intercept = study.variable is not None and not within
         self.moves = ["flips"]
@@ -96,7 +96,8 @@ class Design:
             words.append(f"{n_maps:,} maps, compared {compared}")
         words.append(f"adjusted for {', '.join(study.covariates) or 'nothing'}")
         if self.intercept:
-            words.append("equal variances" if options.equal_variance else "variances may differ")
+            loose = "variances may differ, unless a few maps lie far out"
+            words.append("equal variances" if options.equal_variance else loose)
         self.assumed = "; ".join(words)
 
     def rows(self, values: Array) -> Array:

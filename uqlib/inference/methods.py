@@ -66,9 +66,10 @@ class Options:
             raise ValueError(f"window must be odd, so that it has a centre, got {self.window}")
         if self.warp is not None and self.method != "warp" and self.inference != "cluster":
             raise ValueError("warp is used only with method='warp' or inference='cluster'")
-        self.checks_variances = self.equal_variance is None and self.is_test and not self.ranks
+        self.checks_variances = False
         if self.equal_variance is None:
             self.equal_variance = self.method != "permutation"
+            self.checks_variances = self.equal_variance and self.is_test
         elif not self.equal_variance and self.method != "permutation":
             raise ValueError(f"only method='permutation' allows unequal variances, not {spelt!r}")
 

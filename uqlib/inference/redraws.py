@@ -1,7 +1,7 @@
-"""A null for maps that are skewed and whose variances differ, where shuffles and flips both fail.
+"""Nulls for maps that are skewed and whose variances differ, where shuffles and flips both fail.
 
-Each row gets the residual of a row drawn with replacement, brought to its own deviation. That is
-a bootstrap of t, whose draws have both the data's skew and their unequal variances.
+Both are bootstraps of t, whose draws have the data's skew. That lengthens one tail of t alone, so
+each side of a test is ranked among its own extremes.
 """
 
 from dataclasses import dataclass
@@ -11,16 +11,28 @@ from scipy import special
 
 from .._checks import Array
 from .design import Design
+from .skew import harmful_skew
 
 UNEVEN, SKEWED = 1.2, 0.3  # a ratio of deviations, and a skewness, that together do harm
 CHANCE = 0.01  # that equal variances look unequal, by the test of Koenker (1981)
 TINY = 1e-6
+Sides = tuple[int, ...]
+
+
+def redraws_for(design: Design, values: Array, signs: Sides) -> "Redraws | UnitRedraws | None":
+    """The null that some pixels' `values` (n, pixels) call for, if any."""
+    if design.within and values.size:
+        return UnitRedraws.if_needed(design, values, signs)
+    return Redraws.if_needed(design, values) if design.intercept and values.size else None
 
 
 @dataclass(frozen=True)
 class Redraws:
+    """Each row gets the residual of a row drawn with replacement, brought to its own deviation."""
+
     design: Design
     scales: Array  # (n,): each row's deviation, up to a factor for each pixel
+    sides: Sides = (1, -1)
 
     @classmethod
     def if_needed(cls, design: Design, values: Array) -> "Redraws | None":
@@ -66,3 +78,33 @@ class Redraws:
         errors = residuals - np.average(residuals, 0, (1 / self.scales).astype(np.float32))
         r, mean = weights[:2] @ errors
         return r, (weights[2] @ errors**2 - mean**2).clip(TINY)
+
+
+@dataclass(frozen=True)
+class UnitRedraws:
+    """Whole units are drawn with replacement, each with its residuals and its part of x."""
+
+    design: Design
+    sides: Sides  # that of the short tail; on the other, flips are on the safe side
+
+    @classmethod
+    def if_needed(cls, design: Design, values: Array, signs: Sides) -> "UnitRedraws | None":
+        """They are if a unit's change is skewed. Between two exchangeable maps it would not be."""
+        if design.n_units < design.n:
+            order, ends = np.lexsort((design.variable, design.units)), np.bincount(design.units)
+            values = values[order[ends.cumsum() - 1]] - values[order[ends.cumsum() - ends]]
+        sides = tuple(sign for sign in signs if harmful_skew(values, (sign,), mixed=False))
+        return cls(design, sides) if sides else None
+
+    def weights(self, sources: Array) -> Array:
+        """For the drawn units (count, units), the rows' weights (2, count, n) in r and squares."""
+        design, x = self.design, self.design.contrast
+        counts = np.array([np.bincount(one, minlength=design.n_units) for one in sources])
+        counts = counts[:, design.units]
+        return np.array([counts * x / np.sqrt(counts @ x**2 + TINY)[:, None], counts], np.float32)
+
+    def ratio(self, weights: Array, residuals: Array) -> tuple[Array, Array]:
+        """The numerator of r and its squared denominator, each (count, pixels)."""
+        x = self.design.contrast.astype(np.float32)
+        errors = residuals - np.outer(x, x @ residuals)
+        return weights[0] @ errors, (weights[1] @ errors**2).clip(TINY)

@@ -36,7 +36,8 @@ class TestResult:
     (corrected), `statistic` and `effect` have the maps' shape; outside `search_region` the
     p-values are 1 and the other two NaN. `threshold` is on the statistic's scale: negative for
     "less", and for |statistic| if two-sided. With cluster inference it is the height that forms
-    clusters, and a cluster is significant if it is larger than `size_threshold`.
+    clusters, and a cluster is significant if it is larger than `size_threshold`. If `bound` names
+    redraws, what passes these may still be left unmarked.
 
     A scan's `mask` is the union of its significant windows, `window` pixels wide, and of the
     single pixels beyond `threshold`. `caveat` says in words what a cluster or window vouches for.
@@ -73,16 +74,18 @@ class TestResult:
         self.effect = search.on_grid(effect[search.kept])
         self.threshold = search.signs[0] * (found.limit if found.height is None else found.height)
         self.size_threshold = found.limit if self.inference == "cluster" else None
-        self.mask = search.on_grid(found.evidence > found.limit, False)
+        self.mask = search.on_grid((found.evidence > found.limit) & (found.least_p <= alpha), False)
         self.reject = bool(self.mask.any())
-        self.p_value = float(found.p_values(found.evidence.max(initial=-np.inf, keepdims=True))[0])
         self._search, self._found, self._shares = search, found, shares
+        strongest = found.p_values(found.evidence.max(initial=-np.inf, keepdims=True))
+        self.p_value = float((self.p_values if np.ndim(found.least_p) else strongest).min())
         warp = options.warp if self.inference == "cluster" else None
         self._pixel_sizes = None if warp is None else warp.pixel_sizes
 
     @cached_property
     def p_values(self) -> Array:
-        return self._search.on_grid(self._found.p_values(self._found.evidence), 1.0)
+        found = self._found
+        return self._search.on_grid(np.maximum(found.p_values(found.evidence), found.least_p), 1.0)
 
     @property
     def above(self) -> Array:

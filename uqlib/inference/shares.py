@@ -32,7 +32,9 @@ class TrueShares:
         shift = min(SHIFT, size // 20)
         steps = np.unique(np.geomspace(1, size - shift, RANKS).round().astype(int))
         ranks, limits = np.r_[1, shift + steps], []
-        for batches in field.null_maps(deepcopy(self.rng)):
+        rng = deepcopy(self.rng)
+        for move in field.design.moves + ["redraws"] * bool(field.redraws):
+            batches = field.null_maps(move, rng)
             r = np.vstack([np.sort(field.search.oriented(maps))[:, -ranks] for maps in batches])
             p = field.pixels.tail(field.to_statistic(r.astype(float) + ROUNDING))
             misses = top_ranks(self.alpha, len(p))

@@ -14,8 +14,11 @@ LARGE = 1.5  # by chance alone, a pixel's `asymmetry` has a deviation of 0.8 to 
 UNEVEN_LEAST, UNEVEN_GROWTH = 1.1, 0.38  # few maps leave `asymmetry` less room to vary
 
 
-def harmful_skew(values: Array, signs: tuple[int, ...]) -> str | None:
-    """In words, how `values` (N, pixels) are skewed with a short tail on a tested side."""
+def harmful_skew(values: Array, signs: tuple[int, ...], mixed: bool = True) -> str | None:
+    """In words, how `values` (N, pixels) are skewed with a short tail on a tested side.
+
+    If `mixed`, skew counts also where its direction changes from pixel to pixel.
+    """
     n, values = len(values), values[:, np.ptp(values, axis=0) > 0]
     if not values.size:
         return None
@@ -30,6 +33,6 @@ def harmful_skew(values: Array, signs: tuple[int, ...]) -> str | None:
 
     # Bounded maps, such as entropy, lean one way near their floor and the other near their ceiling.
     uneven = asymmetry.std() > np.clip(UNEVEN_GROWTH * n**0.5, UNEVEN_LEAST, LARGE)
-    if uneven and any(np.quantile(s * asymmetry, 0.01) < -1 for s in signs):
+    if mixed and uneven and any(np.quantile(s * asymmetry, 0.01) < -1 for s in signs):
         return "skewed, and differently from pixel to pixel"
     return None

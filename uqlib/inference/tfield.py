@@ -20,7 +20,7 @@ from .corrections import Pixels
 from .design import Design
 from .formula import Formula
 from .methods import Options
-from .redraws import Redraws
+from .redraws import redraws_for
 from .search import BATCH_VALUES, BLOCK, Search
 
 ROUNDING = 2e-6  # float32 error in r; a resample this close to the data counts as a tie
@@ -71,10 +71,10 @@ class TField:
         self.unit, self.statistic = unit[:, :filled], statistic[:filled]
         self.search = search.keeping(varies)
         self.pixels = Pixels(filled, len(search.signs), design.df)
+        self.pooled = self.unit[:, :: 1 + filled // POOLED]
         self.redraws: Any = None
-        if design.intercept and len(design.moves) == 2 and filled:
-            self.redraws = Redraws.if_needed(design, self.unit[:, :: 1 + filled // POOLED])
-        self.moves = design.moves + ["redraws"] * bool(self.redraws)
+        if not options.equal_variance:
+            self.redraws = redraws_for(design, self.pooled, search.signs)
 
     def scores(self, values: Array, search: Search) -> Array:
         return self.statistic
@@ -92,8 +92,10 @@ class TField:
         return Formula(self)
 
     def in_words(self, nulls: list[Array]) -> str:
-        kinds = self.moves if self.permutes else ["bootstrap maps"]
-        return " and of ".join(f"{len(z):,} {kind}" for z, kind in zip(nulls, kinds, strict=True))
+        kinds = self.design.moves if self.permutes else ["bootstrap maps"]
+        words = [f"{len(z):,} {kind}" for z, kind in zip(nulls, kinds, strict=True)]
+        redraws = f"{self.options.n_permutations:,} redraws, which may ask for more on one side"
+        return " and of ".join(words + [redraws] * bool(self.redraws))
 
     def to_statistic(self, r: Array) -> Array:
         if self.options.method == "sign":
@@ -118,7 +120,7 @@ class TField:
 
         return self.statistic, [
             np.hstack([peak(move, batch) for batch in self.draws(move, BATCH, self.rng)])
-            for move in self.moves
+            for move in self.design.moves
         ]
 
     def excursions(self, values: Array, search: Search) -> tuple[Array, float, list[Any]]:
@@ -131,16 +133,14 @@ class TField:
             r = height / self.design.n**0.5
         nulls = [
             ([sign * maps > r - ROUNDING for sign in search.signs] for maps in batches)
-            for batches in self.null_maps(self.rng)
+            for batches in (self.null_maps(move, self.rng) for move in self.design.moves)
         ]
         return self.statistic, height, nulls
 
-    def null_maps(self, rng: Rng) -> list[Iterator[Array]]:
-        """For each move, its maps of r, in batches that are no larger than the data."""
+    def null_maps(self, move: str, rng: Rng) -> Iterator[Array]:
+        """A move's maps of r, in batches that are no larger than the data."""
         size = max(self.design.n // 8, BATCH_VALUES // self.pixels.size, 1)
-        return [
-            map(partial(self.resample, move), self.draws(move, size, rng)) for move in self.moves
-        ]
+        return map(partial(self.resample, move), self.draws(move, size, rng))
 
     def draws(self, move: str, size: int, rng: Rng) -> Iterator[Array]:
         """Batches of null contrasts: all but the data's own if there are few, else random ones."""
@@ -190,7 +190,7 @@ class TField:
         which e − ZAe are the weighted fit's residuals, their squared lengths, and the matrix whose
         quadratic form in the signs is the covariates' part of those.
         """
-        z, some = self.design.nuisance, self.unit[:, :: 1 + self.pixels.size // POOLED]
+        z, some = self.design.nuisance, self.pooled
         refit = np.zeros(z.T.shape)
         if self.options.method == "permutation":
             # As if four more pixels had equal variances, which steadies the weights of small maps.
@@ -233,7 +233,7 @@ def _random(design: Design, move: str, count: int, rng: Rng) -> Array:
     if move == "flips":
         return np.where(rng.random((count, design.n_units)) < 0.5, 1, -1)
     if move == "redraws":
-        return rng.integers(design.n, size=(count, design.n))
+        return rng.integers(design.n_units, size=(count, design.n_units))
     order = (rng.random((count, design.n)) + design.blocks).argsort(axis=1)  # block by block
     return design.contrast[order[:, design.blocks.argsort(kind="stable").argsort()]]
 

@@ -7,8 +7,8 @@ small if the maps that weigh most, such as those of the smaller group, also vary
 import numpy as np
 
 from .._checks import Array
-from .redraws import Redraws
-from .tfield import POOLED, ROUNDING, TField
+from .redraws import redraws_for
+from .tfield import ROUNDING, TField
 
 HEIGHT = 3.5  # a typical threshold
 SHUFFLES = 199  # the data must pass them all, which equal variances do about once in 200 times
@@ -17,9 +17,12 @@ HARMFUL = 1.2  # times as many false alarms
 
 def check_variances(field: TField) -> None:
     """Refuse if the residuals promise more false alarms than they do in any shuffled order."""
-    design, some = field.design, field.unit[:, :: 1 + field.pixels.size // POOLED]
-    if design.intercept and some.size and Redraws.if_needed(design, some):
-        raise _refusal(field, "the maps are skewed and their variances differ")
+    design, some = field.design, field.pooled
+    if redraws_for(design, some, field.search.signs):
+        cause = "the maps are skewed and their variances differ"
+        raise _refusal(field, "the changes within units are skewed" if design.within else cause)
+    if field.options.ranks:
+        return  # the bootstrap leaves each map its own variance
     if not (design.intercept and some.size and np.ptp(design.contrast**2) > ROUNDING / design.n):
         return  # all maps weigh the same
     basis = np.c_[design.nuisance, design.contrast].astype(np.float32)
