@@ -5,7 +5,7 @@ from scipy import special, stats
 from torch import nn
 
 import uqlib as uq
-from tests.nets.strangers import stranger
+from tests.nets.strangers import Tail, stranger
 from uqlib import nets
 
 
@@ -133,3 +133,17 @@ def test_two_groups_share_their_draws_by_default(inputs):
     layer = nets.VariationalConv(3, 2, 1)
     together, alone = (uq.uncertainty_maps(layer, x, n=3).variance for x in (inputs, inputs[1:]))
     assert np.allclose(together[1:], alone, rtol=1e-3, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("finish", "cause"),
+    [(lambda y, x: y[:, 0], r"\[:, None\]"), (lambda y, x: y.movedim(1, -1), "movedim")],
+    ids=["squeezed", "channel-last"],
+)
+def test_rows_of_the_image_are_not_taken_for_classes(finish, cause, rng):
+    network, images = Tail(finish), rng.normal(size=(1, 3, 16, 16))
+    for function in (uq.uncertainty_maps, nets.sample_outputs, nets.add_factors):
+        with pytest.raises(ValueError, match=cause):
+            function(network, images)
+    with pytest.raises(ValueError, match=cause):
+        uq.uncertainty_maps(network, images, output="values", n=1)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .grids import as_grid, is_unpadded, resize
+from .grids import is_unpadded, resize
 
 _KEYS = ("out", "logits")  # of torchvision and of transformers
 _SUM_SLACK = 0.01  # probabilities in half precision need it
@@ -36,6 +36,13 @@ def prediction_of(returned: Any, batch: Tensor, network: nn.Module) -> Tensor:
             f"'logits', but gave {got}. Wrap it in a module that picks the right output, or that "
             "turns its queries' masks into a score for each class and pixel"
         )
+    is_channel_last = result.shape[1:-1] == batch.shape[2:] != result.shape[2:]
+    if result.ndim not in (2, batch.ndim) or is_channel_last:
+        raise ValueError(
+            f"network must return (B, C, *S) for inputs of shape {tuple(batch.shape)}, got "
+            f"{tuple(result.shape)}. Wrap it in a module that puts the channels second, as "
+            f"{'.movedim(-1, 1)' if is_channel_last else '[:, None]'} does"
+        )
     side, cells = batch.shape[-1], result.shape[-1]
     if not result.ndim == batch.ndim > 2 or cells > (side + 1) / 2:
         return result
@@ -51,15 +58,8 @@ def with_class_0(logits: Tensor, axis: int = 1) -> Tensor:
     return torch.cat([torch.zeros_like(logits), logits], axis) if is_single else logits
 
 
-def as_logits(result: Tensor, batch: Tensor, network: nn.Module, output: str | None) -> Tensor:
+def as_logits(result: Tensor, output: str | None) -> Tensor:
     """Logits (B, C, *S) or (B, C) from a prediction, which is held to what `output` calls it."""
-    if result.ndim not in (2, batch.ndim):
-        if (grid := as_grid(result, batch, network)) is None:
-            raise ValueError(
-                f"network must return (B, C, *S) for inputs of shape {tuple(batch.shape)}, "
-                f"got {tuple(result.shape)}"
-            )
-        result = resize(grid, batch.shape[2:])
     binary, bounded = result.shape[1] == 1, 0 <= result.min() <= result.max() <= 1 + _SUM_SLACK
     sums_to_one = bounded and (result.sum(dim=1) - 1).abs().max() < _SUM_SLACK
     if output == "probabilities":
@@ -67,9 +67,11 @@ def as_logits(result: Tensor, batch: Tensor, network: nn.Module, output: str | N
             raise ValueError("output='probabilities' needs values from 0 to 1 that sum to 1")
         limits = torch.finfo(result.dtype)
         return result.logit(limits.eps) if binary else result.clamp(min=limits.tiny).log()
-    if bounded if output is None else sums_to_one and not binary:
+    if sums_to_one and not binary:
+        raise ValueError("the network's outputs are a softmax; pass output='probabilities'")
+    if bounded and output is None:
         raise ValueError(
-            "the network's outputs all lie from 0 to 1, as after a sigmoid or softmax. Say what "
+            "the network's outputs all lie from 0 to 1, as after a sigmoid. Say what "
             "they are with output='probabilities', or with output='logits'"
         )
     return result

@@ -55,8 +55,7 @@ def _one_draw(network: nn.Module, batch: Tensor, dropout: bool) -> Tensor:
 
 def _draws(
     network: nn.Module | Iterable[nn.Module], inputs: Any, n: int | None, progress: bool, rng: Seed
-) -> Generator[tuple[Tensor, Tensor, nn.Module], None, None]:
-    """Each draw, with the batch and the member that gave it."""
+) -> Generator[Tensor, None, None]:
     given: Any = network if isinstance(network, Ensemble | list | tuple) else [network]
     members = [unwrapped(member) for member in given]
     n = check_count(n if n is not None else len(members) if len(members) > 1 else 32, "n")
@@ -71,7 +70,7 @@ def _draws(
                 for layer in member.modules():
                     layer.training = n > 1 and is_dropout(layer)
                 for _ in range(n // len(members)):
-                    yield _one_draw(member, batch, n > 1), batch, member
+                    yield _one_draw(member, batch, n > 1)
                     advance()
 
 
@@ -92,7 +91,7 @@ def sample_outputs(
     The arguments are those of `uncertainty_maps`, but each call draws anew unless `rng` is given.
     """
     with closing(_draws(network, inputs, n, progress, rng)) as draws:
-        return np.stack([_channels_last(draw.float()) for draw, _, _ in draws], axis=1)
+        return np.stack([_channels_last(draw.float()) for draw in draws], axis=1)
 
 
 def uncertainty_maps(
@@ -127,10 +126,10 @@ def uncertainty_maps(
     classifies = output not in ("values", "gaussian")
     mean = squares = within = torch.zeros(())
     with closing(_draws(network, inputs, n, progress, rng)) as draws:
-        for count, (draw, batch, member) in enumerate(draws, start=1):
+        for count, draw in enumerate(draws, start=1):
             draw = float64(draw)
             if classifies:
-                draw = with_class_0(as_logits(draw, batch, member, output)).softmax(1)
+                draw = with_class_0(as_logits(draw, output)).softmax(1)
                 within = within + torch.special.entr(draw).sum(dim=1)
             elif output == "gaussian":
                 if draw.shape[1] % 2:

@@ -29,7 +29,7 @@ class NotLastError(ValueError):
 def logits_of(network: nn.Module, returned: object, batch: Tensor, output: str | None) -> Tensor:
     if isinstance(returned, LowRankLogits):
         raise ValueError("network is an SSN, which has factors already; call its predict")
-    logits = as_logits(prediction_of(returned, batch, network), batch, network, output)
+    logits = as_logits(prediction_of(returned, batch, network), output)
     if logits.ndim != batch.ndim:
         raise ValueError(f"network must return logits (B, C, *S), got {tuple(logits.shape)}")
     return logits
