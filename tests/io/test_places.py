@@ -298,3 +298,23 @@ def test_probabilities_are_not_taken_for_logits(rng):
 def test_many_classes_are_no_reason_to_refuse():
     mean = np.zeros((128, 128, 150), "f")
     assert uq.FactorModel(mean, mean[..., None]).shape == (128, 128)
+
+
+def test_like_must_have_a_grid(rng):
+    volume = rng.random(SHAPE)
+    scan = nifti("scan.nii", volume, AFFINES["LPS"])
+    for like in (nibabel.load(scan), [scan], uq.io.read_map(scan).array):
+        with pytest.raises(ValueError, match="like must be a file"):
+            uq.io.write("out.nii", volume, like=like)
+    assert not Path("out.nii").exists()
+
+
+def test_rasters_keep_their_place_anywhere_in_a_list(rng):
+    volume = rng.random(SHAPE)
+    right, left = (uq.io.read_map(nifti(f"{n}.nii", volume, AFFINES[n])) for n in ("RAS", "LAS"))
+    for maps in ([left, left], [volume, left]):
+        uq.io.write("stack.nii", maps)
+        written = nibabel.load("stack.nii")
+        assert written.shape == (*SHAPE, 2) and np.allclose(written.affine, AFFINES["LAS"])
+    with pytest.raises(ValueError, match="orientation"):
+        uq.one_sample_test([volume, right, left], 0)

@@ -1,7 +1,5 @@
-"""Read one file as a map, a mask or an image, and write one."""
+"""Read one file as a map, a mask or an image."""
 
-import gzip
-import io
 from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import Any
@@ -11,9 +9,8 @@ import numpy as np
 from .._checks import as_array
 from . import bands
 from .formats import EXTENSIONS, Format, format_named, png
-from .grid import Grid, common_grid
 from .raster import Contents, Raster
-from .storage import PathLike, atomic, check_size, check_writable, is_path, reading
+from .storage import PathLike, check_size, reading
 
 
 def _format(file: Path) -> Format:
@@ -102,34 +99,3 @@ def read_mask(path: PathLike, *, key: str | None = None) -> Raster:
     with reading(path) as file:
         contents = read_data(file, key)
         return Raster.on(contents.grid, bands.mask(contents), file=file)
-
-
-def write(path: PathLike, data: Any, *, like: Any = None, colors: Any = None) -> None:
-    """Write an array atomically. NIfTI and GeoTIFF keep the grid of a `Raster`, or of `like`.
-
-    `like` is a file, a `Grid`, or anything that has one. `colors`, such as a model's, makes a PNG
-    of labels show each class in its colour.
-    """
-    if (kind := format_named(path)) is None or kind.write is None:
-        written = EXTENSIONS.removesuffix(", .jpg, .jpeg")
-        raise ValueError(f"{path} must end in one of {written}; JPEG changes values")
-    data = data if isinstance(data, Raster) else Raster(as_array(data, "data"))
-    if like is not None:
-        data = _placed_like(data, read_image(like) if is_path(like) else like)
-    if colors is not None and data.array.max() >= len(colors):
-        raise ValueError(f"colors has {len(colors)} entries, but a label is {data.array.max()}")
-    check_writable(path, data.array.nbytes)
-    kind.write(encoded := io.BytesIO(), data, None if colors is None else bands.as_rgb(colors))
-    whole, is_gzip = encoded.getbuffer(), str(path).lower().endswith(".gz")
-    with atomic(path) as scratch:
-        scratch.write_bytes(gzip.compress(whole, 1) if is_gzip else whole)
-
-
-def _placed_like(data: Raster, like: Any) -> Raster:
-    grid = like if isinstance(like, Grid) else getattr(like, "grid", Grid(()))
-    if grid == Grid(grid.shape):  # it knows no place
-        return data
-    if data.array.ndim > len(grid.shape) and not (data.bands or data.stacked):
-        is_stack = data.shape[:-1] != grid.shape or getattr(like, "stacked", False)
-        data = Raster(data.array, data.spacing, data.affine, is_stack, bands=not is_stack)
-    return Raster.on(common_grid({"like": grid, "data": data}), data.array, bands=data.bands)

@@ -109,10 +109,10 @@ def as_raster(value: Any, kind: str, name: str, ndim: int | None = None) -> Rast
     if is_path(first):
         read, is_one = READERS[kind], first is value or kind == "maps"
         raster = read(value) if is_one else _stack(collect(value, kind).values(), read)
-    elif isinstance(first, Raster) and first is not value:
+    elif first is not value and any(isinstance(one, Raster) for one in value):
         layers = {f"{name}[{i}]": as_raster(one, "map", name) for i, one in enumerate(value)}
-        grid = common_grid(layers)
-        raster = Raster.on(grid, as_array(list(layers.values()), name), bands=first.bands)
+        grid, has_bands = common_grid(layers), any(one.bands for one in layers.values())
+        raster = Raster.on(grid, as_array(list(layers.values()), name), bands=has_bands)
         if all(one.file for one in layers.values()):
             raster = replace(raster, names=tuple(str(one.file) for one in layers.values()))
     else:
