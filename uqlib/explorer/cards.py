@@ -1,6 +1,7 @@
 """Say what each slider does: a name and two thumbnails, as seen across each axis."""
 
 import base64
+import io
 import math
 from collections import defaultdict
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from scipy.optimize import linear_sum_assignment
 
 from .._checks import Array
 from ..factors import FactorModel, SparseFlows, sparse_flows, summarise_factors
-from ..viz.pictures import ONE_SIDED_FULL_AT, flow_picture, png
+from ..viz.pictures import ONE_SIDED_FULL_AT, flow_picture
 from .patches import Box, Patches, step_for
 from .places import Sample, sample_contested
 
@@ -122,5 +123,6 @@ def _thumbnails(
         typical = totals[np.searchsorted(totals.cumsum(), totals.sum() / 4)]
         full_at = float(np.clip(typical, 0.005, ONE_SIDED_FULL_AT))
         picture = flow_picture(means, patches.state.given.colors, image=image, full_at=full_at)
-        pictures.append(base64.b64encode(png(picture)).decode())
+        Image.fromarray(picture).save(file := io.BytesIO(), "PNG", compress_level=1)
+        pictures.append(base64.b64encode(file.getvalue()).decode())
     return pictures

@@ -14,7 +14,6 @@ __all__ = [
     "Explorer",
     "ExplorerState",
     "class_legend",
-    "explore",
     "flow_picture",
     "image_picture",
     "label_picture",
@@ -35,7 +34,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     # The explorer draws with this package, so it is imported only once it is asked for.
-    if name not in ("Explorer", "ExplorerState", "explore"):
+    if name not in ("Explorer", "ExplorerState"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from .. import explorer
 

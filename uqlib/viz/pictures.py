@@ -1,26 +1,21 @@
-"""Labels, flows and images as 8-bit RGB, and as PNG for widgets."""
+"""Labels, flows and images as 8-bit RGB."""
 
-import io
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageColor
 
 from .._checks import Array, as_array
+from ..io import as_rgb
 
 ONE_SIDED_FULL_AT = 0.16  # the whole colour goes to pixels that have changed by |z| = 1
 GROUND_GREYS = (145, 235)  # lighter than most class colours, and short of white, which may be one
 LIGHT_GROUND = "#d7d7d7"
 
 
-def rgb(colors: Sequence[str]) -> Array:
-    return np.array([ImageColor.getrgb(color) for color in colors], np.uint8)
-
-
 def label_picture(labels: Any, colors: Sequence[str]) -> Array:
     """Labels (*S,) in their class colours, (*S, 3). Labels of no class are black."""
-    labels, table = as_array(labels, "labels").astype(int), rgb([*colors, "black"])
+    labels, table = as_array(labels, "labels").astype(int), as_rgb([*colors, "black"])
     return table[np.where((labels >= 0) & (labels < len(colors)), labels, -1)]
 
 
@@ -35,12 +30,12 @@ def flow_picture(
     gains = as_array(flows, "flows").clip(0)
     weights = gains / np.maximum(gains.sum(axis=-1, keepdims=True), full_at)
     ground = (1 - weights.sum(axis=-1, keepdims=True)) * _ground(image, gains.shape[:-1])
-    return (weights @ rgb(colors) + ground).round().astype(np.uint8)
+    return (weights @ as_rgb(colors) + ground).round().astype(np.uint8)
 
 
 def _ground(image: Any, shape: tuple[int, ...]) -> Array:
     if image is None or isinstance(image, str):
-        return rgb([image or LIGHT_GROUND])[0]
+        return as_rgb([image or LIGHT_GROUND])[0]
     brightness = image_picture(as_array(image, "image"), shape).mean(axis=-1, keepdims=True)
     return np.interp(brightness, (0, 255), GROUND_GREYS)
 
@@ -89,14 +84,3 @@ def plane(array: Array, ndim: int, index: int | None = None) -> Array:
     if ndim == 3:
         return array[len(array) // 2 if index is None else index]
     return array if ndim == 2 else np.repeat(array[None], max(len(array) // 6, 1), axis=0)
-
-
-def png(picture: Array, palette: Sequence[str] | None = None) -> bytes:
-    """RGB(A) pixels, or labels with a palette, which is smaller and faster."""
-    if palette is not None and len(palette) > 256:
-        picture, palette = label_picture(picture, palette), None
-    image, file = Image.fromarray(picture.astype(np.uint8)), io.BytesIO()
-    if palette is not None:
-        image.putpalette(rgb(palette).tobytes())
-    image.save(file, "PNG", compress_level=1)
-    return file.getvalue()
