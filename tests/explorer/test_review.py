@@ -238,3 +238,19 @@ def test_the_manual_runs():
     exec(code_of(FILES.parents[1] / "docs/explorer.md"), names)
     assert names["review"].name == "east" and names["review"].table().clicks.sum() == 1
     assert names["questions"].quiz["answered"] == 0
+
+
+def test_an_older_setting_does_not_hide_what_was_saved_beside_it():
+    Path("edits").mkdir()
+    first = uq.explore(folder_of(["west", "east"]))
+    first.select("west")
+    first.z = [1, 0, 0, 0]
+    first.save("edits/west.npz")
+    first.z = [2, 0, 0, 0]
+    first.save_all("edits")
+    with pytest.raises(ValueError, match=r"two settings of 'west'.*west-setting\.npz"):
+        uq.explore("models", setting="edits")
+    Path("edits/west.npz").unlink()
+    again = uq.explore("models", setting="edits")
+    again.select("west")
+    assert again.z.tolist() == [2, 0, 0, 0]

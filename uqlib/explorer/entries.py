@@ -120,5 +120,12 @@ def _anchored(value: Any) -> Any:
 def _settings(given: Any) -> io.Items:
     if not io.is_folder(given):
         return io.collect(given, "setting")
-    files = [file for file in io.files_in(given) if io.format_of(file) == "setting"]
-    return io.Items({file.stem.removesuffix(SETTING): file for file in files}, True)
+    files: dict[str, Path] = {}
+    for file in (file for file in io.files_in(given) if io.format_of(file) == "setting"):
+        name = file.stem.removesuffix(SETTING)
+        if files.setdefault(name, file) != file:
+            raise ValueError(
+                f"{given} holds two settings of {name!r}, {files[name].name} and {file.name}; "
+                "move the older one away"
+            )
+    return io.Items(files, True)
