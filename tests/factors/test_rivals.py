@@ -78,6 +78,24 @@ def test_dense_arrays_are_within_the_bound():
     assert_within_the_bound(uq.FactorModel(mean, loadings / 2, diag), mean, loadings / 2, diag)
 
 
+def test_the_default_points_are_within_a_few_thousandths():
+    mean, loadings = street_model((16, 32)).flat()
+    exact = dense_softmax(mean, loadings, np.zeros_like(mean))
+    assert np.abs(uq.FactorModel(mean, loadings).probabilities() - exact).max() < 3e-3
+
+
+@pytest.mark.parametrize("faded", [False, True])
+def test_probabilities_neither_keep_the_rivals_nor_depend_on_that(faded):
+    model = street_model((64, 160))
+    if faded:
+        model = model.within(np.tri(64, 160, 30, dtype=bool), soft=3)
+    first = model.probabilities()
+    assert "rivals" not in vars(model._parameters.held)
+    assert len(model.rivals.gaps) and np.array_equal(model.probabilities(), first)
+    sparse = model.sparse_probabilities().at(np.arange(64 * 160))
+    assert np.abs(sparse - first.reshape(sparse.shape)).max() < 1e-3
+
+
 def test_many_faint_classes_together_are_not_dropped():
     p = np.r_[1 - 99 * 9e-5, np.full(99, 9e-5)][None]
     born = uq.FactorModel.from_probabilities(p)

@@ -348,7 +348,8 @@ class FactorModel:
         how often argmax(η) changes, which says what the sliders can do and understates the doubt.
 
         Each pixel's own Gaussian is integrated on `n` Sobol points, rounded up to a power of two,
-        so the result does not depend on the rotation.
+        so the result does not depend on the rotation. Where many classes contend, the default
+        is off by up to a few thousandths; `n=4096` brings that below 10⁻³.
         """
         return dense_softmax(self._parameters, n, rng)
 

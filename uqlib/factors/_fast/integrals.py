@@ -13,7 +13,7 @@ from scipy import special
 
 from ..._checks import Array, Seed, check_count
 from .lanes import LANES, aligned_zeros, as_lanes, larger, where, zeros
-from .parallel import helper, kernel
+from .parallel import helper, inlined, kernel
 from .pixels import NEGLIGIBLE, overlap, softmax_bound
 
 if TYPE_CHECKING:
@@ -75,19 +75,21 @@ def _cholesky(
             root[a, b] = covariance * inverse
 
 
-@helper
+@inlined
 def _draw(leads: Any, to: int, gap: float, root: Array, a: int, normal: Any, unit: float) -> None:
-    """leads[to] = unit · (root[a] · normal − gap)."""
-    start, factor = np.float32(-unit * gap), np.float32(unit * root[a, 0])
-    for s in range(leads.shape[1]):
-        leads[to, s] = start + factor * normal[0, s]
-    for b in range(1, a + 1):
-        factor = np.float32(unit * root[a, b])
-        for s in range(leads.shape[1]):
-            leads[to, s] = leads[to, s] + factor * normal[b, s]
+    """leads[to] = unit · (root[a] · normal − gap), in four registers at a time."""
+    last = leads.shape[1] - 1
+    for s in range(0, last + 1, 4):
+        t, u, v = min(s + 1, last), min(s + 2, last), min(s + 3, last)
+        at_s = at_t = at_u = at_v = np.float32(-unit * gap)
+        for b in range(a + 1):
+            factor = np.float32(unit * root[a, b])
+            at_s, at_t = at_s + factor * normal[b, s], at_t + factor * normal[b, t]
+            at_u, at_v = at_u + factor * normal[b, u], at_v + factor * normal[b, v]
+        leads[to, s], leads[to, t], leads[to, u], leads[to, v] = at_s, at_t, at_u, at_v
 
 
-@helper
+@inlined
 def _total(value: Any, scratch: Array, view: Any) -> float:
     """The sum of the lanes of `value`. `view` is `as_lanes(scratch)`."""
     view[0, 0], total = value, 0.0
@@ -145,7 +147,7 @@ def _exp(x: Any) -> Any:
     return power
 
 
-@helper
+@inlined
 def _mean_shares(odds: Any, count: int, scratch: Array, view: Any, shares: Array) -> None:
     """Fill `shares` with the mean softmax of the first `count` rows of logits, in place."""
     blocks = odds.shape[1]
@@ -172,32 +174,60 @@ def expected_softmax(rivals: "Rivals", points: Array) -> tuple[Array, Array]:
     first order, and log S moves as the others' leads do, weighted by their shares.
     """
     variances, bounds = spreads(rivals)
-    is_mild = variances < MILD
-    least = np.where(is_mild, math.log(0.5 / points[0].size), math.log(NEGLIGIBLE))
-    is_drawn = (variances > 0) & (bounds > least)
-    odds = np.where(is_drawn, 0, np.exp(np.where(is_mild, bounds, -rivals.gaps)))
+    is_drawn, odds = _choose(rivals.gaps, variances, bounds, math.log(0.5 / points[0].size))
+    np.exp(odds, out=odds)  # NumPy's is vectorised, and Numba's is not
     return _shares(rivals, points, variances, bounds, is_drawn, odds)
+
+
+@kernel
+def _choose(gaps: Array, variances: Array, bounds: Array, least: float) -> tuple[Array, Array]:
+    """Which rivals are drawn, and the logarithm of the odds that each has if it is not."""
+    is_drawn, logs = np.empty(len(gaps), np.bool_), np.empty(len(gaps))
+    for row in range(len(gaps)):
+        is_mild = variances[row] < MILD
+        is_strong = bounds[row] > (least if is_mild else math.log(NEGLIGIBLE))
+        is_drawn[row] = is_strong and variances[row] > 0
+        logs[row] = bounds[row] if is_mild else -gaps[row]
+    return is_drawn, logs
+
+
+@kernel
+def fill_softmax(odds: Array, rivals: "Rivals", tops: Array, shares: Array) -> None:
+    """Put the `expected_softmax` among the `odds` (P, C) against the winner, and normalise them."""
+    for i, p in enumerate(rivals.pixels):
+        for k in range(odds.shape[1]):
+            odds[p, k] *= tops[i]
+        for row in range(rivals.starts[i], rivals.starts[i + 1]):
+            odds[p, rivals.classes[row]] = shares[row]
+    for p in range(len(odds)):
+        total = 0.0
+        for k in range(odds.shape[1]):
+            total += odds[p, k]
+        for k in range(odds.shape[1]):
+            odds[p, k] *= 1 / total
 
 
 @kernel
 def _shares(
     rivals: "Rivals", points: Array, variances: Array, bounds: Array, is_drawn: Array, own: Array
 ) -> tuple[Array, Array]:
-    """Turn the rivals' `own` odds, 0 for those that are drawn, into their shares."""
+    """Turn the rivals' `own` odds, which count only for those not drawn, into their shares."""
     most, slopes, tops = rivals.n_classes, rivals.slopes, np.empty(len(rivals.pixels))
     rank = slopes.shape[1]
-    rows, root, pull = np.empty(most, np.int64), np.zeros((most, most)), np.empty(rank)
+    rows = np.empty(most, np.uint64)  # unsigned, or Numba tests each use for a negative index
+    root, pull = np.zeros((most, most)), np.empty(rank)
     normal, blocks, scratch = as_lanes(points), points.shape[1], aligned_zeros(1, 1)
     odds, view, shares = zeros(most + 1, blocks), as_lanes(scratch), np.empty(most)
     for i in range(len(tops)):
         count, still = 0, 1.0  # `still` are the odds of the winner and all that are not drawn
         for row in range(rivals.starts[i], rivals.starts[i + 1]):
-            still += own[row]
             if is_drawn[row]:
+                own[row] = 0.0
                 place, count = count, count + 1
                 while place and bounds[rows[place - 1]] < bounds[row]:
                     rows[place], place = rows[place - 1], place - 1
                 rows[place] = row  # the strongest first, as the first dimensions are the best
+            still += own[row]
 
         shares[count] = 1.0
         if count:
@@ -229,5 +259,5 @@ def _shares(
             total += shares[a]
         tops[i] = top / total
         for row in range(rivals.starts[i], rivals.starts[i + 1]):
-            own[row] /= total
+            own[row] *= 1 / total
     return tops, own

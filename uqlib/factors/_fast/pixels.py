@@ -35,21 +35,19 @@ def mark_rivals(
     """
     count, classes, rank = loadings.shape
     winners, kept = np.empty(count, np.uint16), np.zeros((count, classes), np.bool_)
-    variances, bounds = np.empty(classes), np.empty(classes)
+    bounds, close = np.empty(classes), -math.log(NEGLIGIBLE) - 0.01
     for p in range(count):
         winner = 0
         for k in range(classes):
             winner = k if mean[p, k] > mean[p, winner] else winner
         for k in range(classes):
-            variances[k] = np.float64(diag[p, k]) + diag[p, winner]
-        for j in range(rank):  # outermost, so that no sum waits for the one before
-            own = np.float64(loadings[p, winner, j])
-            for k in range(classes):
-                variances[k] += (loadings[p, k, j] - own) ** 2
-        for k in range(classes):
-            gap = np.float64(mean[p, winner]) - mean[p, k]
-            near = gap * gap < reach * reach * variances[k]
-            bounds[k] = 1.0 if near else math.exp(np.float32(softmax_bound(gap, variances[k])))
+            gap, bounds[k] = np.float64(mean[p, winner]) - mean[p, k], 1.0
+            if gap > close:  # a closer class has more than `NEGLIGIBLE`, whatever its variance
+                variance = np.float64(diag[p, k]) + diag[p, winner]
+                for j in range(rank):
+                    variance += (loadings[p, k, j] - np.float64(loadings[p, winner, j])) ** 2
+                if gap * gap >= reach * reach * variance:
+                    bounds[k] = math.exp(np.float32(softmax_bound(gap, variance)))
         least, lost = 2 * NEGLIGIBLE, 1.0
         while lost > dropped:
             least, lost = least / 2, 0.0
@@ -63,16 +61,18 @@ def mark_rivals(
 @kernel
 def fill_rivals(rivals: "Rivals", kept: Array, mean: Array, loadings: Array, diag: Array) -> None:
     """Write the differences to the winner of the classes that `kept` marks."""
-    for i, p in enumerate(rivals.pixels):
-        winner, row = rivals.winners[p], rivals.starts[i]
+    classes, gaps, slopes, variances = rivals.classes, rivals.gaps, rivals.slopes, rivals.variances
+    for i in range(len(rivals.pixels)):  # unsigned indices spare Numba a test for negative ones
+        p, row = np.uint64(rivals.pixels[i]), np.uint64(rivals.starts[i])
+        winner = rivals.winners[p]
         rivals.shared[i] = diag[p, winner]
         for k in range(rivals.n_classes):
             if kept[p, k]:
-                rivals.classes[row], rivals.variances[row] = k, diag[p, k]
-                rivals.gaps[row] = mean[p, winner] - mean[p, k]
+                classes[row], variances[row] = k, diag[p, k]
+                gaps[row] = mean[p, winner] - mean[p, k]
                 for j in range(loadings.shape[2]):
-                    rivals.slopes[row, j] = loadings[p, k, j] - loadings[p, winner, j]
-                row += 1
+                    slopes[row, j] = loadings[p, k, j] - loadings[p, winner, j]
+                row += np.uint64(1)
 
 
 @kernel

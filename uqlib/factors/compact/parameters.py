@@ -38,11 +38,6 @@ class Parameters:
 
     # What is in doubt
 
-    @property
-    def unturned_rivals(self) -> Rivals:
-        """`rivals` without the cost of turning them, for what no rotation changes."""
-        return self.held.rivals if self.fade is None else self.rivals
-
     @cached_property
     def rivals(self) -> Rivals:
         return self._adjusted(self.held.rivals, self.held.rivals.pixels)
@@ -60,6 +55,19 @@ class Parameters:
             return self.varying_rivals
         found = find_rivals(self.held.mean, self.held.loadings, self.held.diag, reach)
         return self._adjusted(found, found.pixels)
+
+    def rivals_of(self, part: slice) -> Rivals:
+        """Those of a run of pixels, renumbered from 0, and perhaps not turned.
+
+        Keeping all of a dense model's could double its memory, so they are not found for this.
+        """
+        held = self.held
+        if isinstance(held, DenseArrays) and "rivals" not in vars(held):
+            diag = None if held.diag is None else held.diag[part]
+            run = find_rivals(held.mean[part], held.loadings[part], diag)
+        else:
+            run = held.rivals.run(part)
+        return run if self.fade is None else self._adjusted(run, part.start + run.pixels)
 
     def varying_pixels(self) -> Array:
         if isinstance(self.held, Rivals):
@@ -93,8 +101,10 @@ class Parameters:
         if self.fade is None:
             return np.ones(len(pixels))
         region, weights = self.fade
-        places = np.searchsorted(region, pixels)
-        return np.append(weights, 0)[places] * (np.append(region, -1)[places] == pixels)
+        if not len(region):
+            return np.zeros(len(pixels))
+        places = np.searchsorted(region, pixels).clip(max=len(region) - 1)
+        return weights[places] * (region[places] == pixels)
 
     # Some pixels
 

@@ -107,6 +107,11 @@ class Rivals(NamedTuple):
     def spans(self, size: int = 4096) -> list["Rivals"]:
         return [self.span(part) for part in chunks(len(self.pixels), size)]
 
+    def run(self, part: slice) -> "Rivals":
+        """`take` for a run of pixels, without a copy."""
+        inside = self.span(slice(*np.searchsorted(self.pixels, (part.start, part.stop))))
+        return inside._replace(winners=self.winners[part], pixels=inside.pixels - part.start)
+
     def take(self, pixels: Array) -> "Rivals":
         """Those of the flat indices `pixels`, which are renumbered from 0 in their given order."""
         places = np.searchsorted(self.pixels, pixels)

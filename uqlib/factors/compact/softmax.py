@@ -1,5 +1,6 @@
 """The expected softmax, of the contested pixels alone or of all."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,7 +8,7 @@ from scipy.sparse import csr_array
 
 from ..._checks import Array, Seed
 from ..._chunks import chunks
-from .._fast.integrals import expected_softmax, normal_points
+from .._fast.integrals import expected_softmax, fill_softmax, normal_points
 from .._fast.parallel import in_parallel
 from .parameters import Parameters
 from .rivals import Rivals, count_labels
@@ -43,7 +44,7 @@ class SparseProbabilities:
 
 
 def sparse_softmax(parameters: Parameters, n: int, rng: Seed) -> SparseProbabilities:
-    rivals = parameters.unturned_rivals
+    rivals = parameters.held.rivals if parameters.fade is None else parameters.rivals  # unturned
     points = normal_points(rivals.n_classes - 1, n, rng)
 
     def entries(part: Rivals) -> tuple[Array, Array]:
@@ -61,20 +62,16 @@ def sparse_softmax(parameters: Parameters, n: int, rng: Seed) -> SparseProbabili
 
 def dense_softmax(parameters: Parameters, n: int, rng: Seed) -> Array:
     """Dropped classes keep the odds against the winner that their mean logits give them."""
-    rivals = parameters.unturned_rivals
-    points = normal_points(rivals.n_classes - 1, n, rng)
-    result = np.empty((len(rivals.winners), rivals.n_classes))
+    classes = parameters.held.n_classes
+    points = normal_points(classes - 1, n, rng)
+    result = np.empty((math.prod(parameters.shape), classes))
 
     def fill(part: slice) -> None:
-        inside = rivals.span(slice(*np.searchsorted(rivals.pixels, (part.start, part.stop))))
-        tops, shares = expected_softmax(inside, points)
+        rivals = parameters.rivals_of(part)
         mean, odds = parameters.held.means(np.arange(part.start, part.stop)), result[part]
-        odds[:] = np.exp(mean - np.take_along_axis(mean, rivals.winners[part, None], axis=1))
-        scale = np.ones(len(odds))
-        scale[inside.pixels - part.start] = tops
-        odds *= scale[:, None]
-        odds[inside.owners - part.start, inside.classes] = shares
-        odds *= 1 / np.einsum("pk->p", odds)[:, None]
+        mean -= np.take_along_axis(mean, rivals.winners[:, None], axis=1)
+        odds[:] = np.exp(mean, out=mean)
+        fill_softmax(odds, rivals, *expected_softmax(rivals, points))
 
     in_parallel(fill, chunks(len(result)), "probabilities")
-    return result.reshape(*parameters.shape, rivals.n_classes)
+    return result.reshape(*parameters.shape, classes)
