@@ -99,16 +99,15 @@ def scan(part: str):
 def street():
     small, model = street_model((64, 128)), street_model()
     small.probabilities(), uq.rotate(small), uq.entropy(small)  # compiles
+    probabilities, integrating = once(model.probabilities)  # first, so that it finds them itself
     rivals, finding = once(lambda: model.rivals)
-    probabilities, integrating = once(model.probabilities)
     yield "Rivals a pixel", f"{len(rivals.gaps) / len(rivals.winners):.1f}", ""
-    yield "Finding them, once", f"{finding:.1f} s", ""
-    yield "`probabilities()` after that", f"{integrating:.1f} s", ""
-    yield "Both together", f"{finding + integrating:.1f} s", "2.8 s"
+    yield "`probabilities()` of a new model", f"{integrating:.1f} s", "2.8 s"
+    yield "Finding and keeping the rivals, once", f"{finding:.1f} s", ""
     yield "`rotate`", f"{once(partial(uq.rotate, model, progress=False))[1]:.1f} s", ""
     yield "`entropy`", f"{once(partial(uq.entropy, model))[1]:.1f} s", ""
 
-    def plain_softmax(z):
+    def plain_softmax(mean, z):
         pixels = zip(mean, loadings, strict=True)
         return np.array([special.softmax(m[:, None] + g @ z, 0).mean(axis=1) for m, g in pixels])
 
@@ -116,11 +115,21 @@ def street():
     z = np.random.default_rng(0).standard_normal((model.rank, 256), np.float32)
     sampled, seconds = once(lambda: special.softmax(mean[..., None] + loadings @ z, 1).mean(axis=2))
     yield "Plain NumPy's 256 samples, from every 2,053rd pixel", f"{2053 * seconds:.0f} s", ""
-    exact = plain_softmax(special.ndtri(stats.qmc.Sobol(model.rank, rng=0).random(2**14)).T)
-    ours = probabilities.reshape(-1, model.n_classes)[some]
-    finer = model.part(some).probabilities(n=4096)
-    for name, result in {"plain NumPy": sampled, "uqlib": ours, "`n=4096`": finer}.items():
+    z = special.ndtri(stats.qmc.Sobol(model.rank, rng=0).random(2**16)).T
+    exact, part = plain_softmax(mean, z), model.part(some)
+    is_kept = part.sparse_probabilities().at(np.arange(len(some))) > 0
+    results = {
+        "plain NumPy": sampled,
+        "uqlib": probabilities.reshape(-1, model.n_classes)[some],
+        "`n=4096`": part.probabilities(n=4096),
+        "from leaving out the dropped classes": plain_softmax(np.where(is_kept, mean, -np.inf), z),
+    }
+    for name, result in results.items():
         yield f"Largest error there, {name}", f"{np.abs(result - exact).max():.4f}", ""
+    part = model.part(np.arange(0, len(rivals.winners), 127))
+    changes = np.abs(part.probabilities() - part.probabilities(n=4096)).max(axis=1)
+    yield "Largest difference from `n=4096`, at every 127th pixel", f"{changes.max():.4f}", ""
+    yield "Of those pixels, differing by more than 10⁻³", f"{(changes > 1e-3).mean():.1%}", ""
 
 
 if __name__ == "__main__":
