@@ -23,7 +23,7 @@ model = street_model()
 open('/proc/self/clear_refs', 'w').write('5')
 def peak():
     status = dict(line.split(':', 1) for line in open('/proc/self/status'))
-    return 1024 * int(status['VmHWM'].split()[0]) / model.nbytes
+    return 1024 * int(status['VmHWM'].split()[0]) / (model.mean.nbytes + model.loadings.nbytes)
 """
 # Notes when a click's first frame is sent, and waits there while the page's share is read.
 PAUSE = """

@@ -296,11 +296,6 @@ class FactorModel:
         """The flat indices of the pixels that may have loadings, ascending."""
         return self._parameters.varying_pixels()
 
-    @property
-    def nbytes(self) -> int:
-        """The size of the parameters, in the form in which they are held and saved."""
-        return self._parameters.held.nbytes
-
     # Predictions
 
     def as_z(self, z: Any) -> Array:
@@ -382,12 +377,25 @@ class FactorModel:
     ) -> posterior.Edit:
         """The segmentation after clicks {pixel: class}, starting from the factors `z`.
 
-        The `Edit` holds the posterior mean: `.labels` (*S,), `.logits` (*S, C) and `.z` (R,).
-        Every click is honoured. `spacing`, one length for each axis, is the grid's unless given.
-        `uqlib.factors.edit.posterior.edit` has the formulas.
+        Each click i adds local factors of its own, the bumps φᵢ, to the model:
+
+            η(p) = μ(p) + Γ(p) z′ + Σᵢ φᵢ(p) wᵢ,    z′ ~ N(z, t²I),  wᵢ ~ N(0, t²I).
+
+        A click says that η[pixel, class] > η[pixel, k] for every other k, and the `Edit` holds the
+        posterior mean: `.labels` (*S,), `.logits` (*S, C) and `.z` (R,). Where a factor explains a
+        click, its whole region follows; otherwise the change stays near the click. Every click is
+        honoured, and their order does not matter. A class is an index or a name. `spacing`, a
+        length for each axis, is the grid's unless given. The sliders of `regions` count as μ.
+
+        The temperature t is 1, unless every click lies by a border and was only narrowly wrong.
+        Then the prediction is evidently close, and t shrinks so that the border does not overshoot.
+
+        >>> model = uq.FactorModel(mean=-np.ones((4, 1)), loadings=[[[2]], [[2]], [[0]], [[2]]])
+        >>> model.edit({0: 1}).labels
+        array([1, 1, 0, 1])
         """
         spacing = self.grid.units().spacing if spacing is None else spacing
-        return posterior.edit(self, clicks, z, spacing=spacing, regions=regions)
+        return posterior.edit(self, clicks, z, spacing, regions)
 
     # Models from this one
 

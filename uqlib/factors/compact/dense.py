@@ -58,10 +58,6 @@ class DenseArrays:
         if self.n_classes > MOST_CLASSES:
             raise ValueError(f"mean has {self.n_classes} classes; {MOST_CLASSES} is the limit")
 
-    @property
-    def nbytes(self) -> int:
-        return self.loadings.nbytes + self.mean.nbytes * (1 if self.diag is None else 2)
-
     def means(self, pixels: Array) -> Array:
         return self.mean.take(pixels, axis=0)
 

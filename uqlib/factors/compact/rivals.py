@@ -87,10 +87,6 @@ class Rivals(NamedTuple):
         return int(self.slopes.shape[1])
 
     @property
-    def nbytes(self) -> int:
-        return sum(array.nbytes for array in self[1:])
-
-    @property
     def owners(self) -> Array:
         """The flat index of each row's pixel, (m,)."""
         return self.by_row(self.pixels)

@@ -76,30 +76,11 @@ class Edit:
 def edit(
     model: "FactorModel",
     clicks: Mapping[Any, int | str],
-    z: Any = None,
-    *,
-    spacing: Any = 1,
-    regions: Sequence[Region] = (),
+    z: Any,
+    spacing: Any,
+    regions: Sequence[Region],
 ) -> Edit:
-    """The segmentation after clicks {pixel: class}, starting from the factors `z`.
-
-    Each click i adds local factors of its own, the bumps φᵢ, to the model:
-
-        η(p) = μ(p) + Γ(p) z′ + Σᵢ φᵢ(p) wᵢ,    z′ ~ N(z, t²I),  wᵢ ~ N(0, t²I).
-
-    A click says that η[pixel, class] > η[pixel, k] for every other k, and the `Edit` holds the
-    posterior mean: `.labels` (*S,), `.logits` (*S, C) and `.z` (R,). Where a factor explains a
-    click, its whole region follows; otherwise the change stays near the click. Every click is
-    honoured, and their order does not matter. A class is an index or a name. `spacing` has
-    a length for each axis, and the sliders of `regions` count as part of μ.
-
-    The temperature t is 1, unless every click lies by a border and was only narrowly wrong.
-    Then the prediction is evidently close, and t shrinks so that the border does not overshoot.
-
-    >>> model = uq.FactorModel(mean=-np.ones((4, 1)), loadings=[[[2]], [[2]], [[0]], [[2]]])
-    >>> model.edit({0: 1}).labels
-    array([1, 1, 0, 1])
-    """
+    """`FactorModel.edit`, which has the formulas."""
     wanted, z = read_clicks(model, clicks), model.as_z(z)
     spacing = per_axis(spacing, len(model.shape), "spacing")
     if len(wanted) > MAX_CLICKS:
