@@ -139,6 +139,16 @@ def test_parts_agree_with_the_filled_arrays(model, where):
     assert np.array_equal(part.image, model.image[index])
 
 
+@pytest.mark.parametrize("where", [np.tri(24, 20, dtype=bool), [-1], [480], np.nonzero(np.eye(3))])
+def test_what_is_neither_a_box_nor_flat_indices_is_refused(model, where):
+    for read in (model.part, model.rows, lambda where: model.logits(None, where)):
+        with pytest.raises(ValueError, match="flat indices|a slice for each axis"):
+            read(where)
+    if not isinstance(where, tuple):
+        with pytest.raises(ValueError, match="flat indices"):
+            model.sparse_probabilities().at(where)
+
+
 def test_a_saved_model_is_the_same(model, tmp_path):
     model.save(tmp_path / "model.npz")
     again = uq.load(tmp_path / "model.npz")

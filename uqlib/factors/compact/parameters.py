@@ -9,7 +9,7 @@ import numpy as np
 from ..._checks import Array
 from ..._chunks import chunks
 from .dense import DenseArrays, find_rivals, frozen
-from .rivals import REACH, Rivals
+from .rivals import REACH, Rivals, as_indices
 
 Where = tuple[slice, ...] | Array  # a box, or flat indices of pixels in any shape
 
@@ -113,7 +113,9 @@ class Parameters:
         if where is None:
             return np.arange(math.prod(self.shape)).reshape(self.shape)
         if not isinstance(where, tuple):
-            return np.asarray(where)
+            return as_indices(where, math.prod(self.shape))
+        if len(where) != len(self.shape) or not all(isinstance(side, slice) for side in where):
+            raise ValueError(f"a box must have a slice for each axis of {self.shape}, got {where}")
         sides = (np.arange(length)[side] for length, side in zip(self.shape, where, strict=True))
         return np.asarray(np.ravel_multi_index(np.ix_(*sides), self.shape))
 

@@ -176,6 +176,19 @@ class Rivals(NamedTuple):
         return mean
 
 
+def as_indices(pixels: Any, size: int) -> Array:
+    """Flat indices, checked: the searches for them would not notice a mask, or one below 0."""
+    pixels = np.asarray(pixels)
+    if not pixels.size:
+        return pixels.astype(int)
+    if pixels.dtype.kind not in "iu" or not 0 <= pixels.min() <= pixels.max() < size:
+        raise ValueError(
+            f"pixels must be flat indices from 0 to {size - 1}; for a mask, give "
+            "np.flatnonzero(mask)"
+        )
+    return pixels
+
+
 def count_labels(labels: Array, classes: int) -> Array:
     """How often each class occurs, (C,). In pieces, as `bincount` copies its input to 64 bits."""
     flat = labels.reshape(-1)

@@ -11,7 +11,7 @@ from ..._chunks import chunks
 from .._fast.integrals import expected_softmax, fill_softmax, normal_points
 from .._fast.parallel import in_parallel
 from .parameters import Parameters
-from .rivals import Rivals, count_labels
+from .rivals import Rivals, as_indices, count_labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class SparseProbabilities:
 
     def at(self, pixels: Array) -> Array:
         """The probabilities (k, C) at k flat indices."""
-        pixels = np.asarray(pixels)
+        pixels = as_indices(pixels, len(self.winners))
         result = (self.winners[pixels, None] == np.arange(self.n_classes)).astype(float)
         places = np.searchsorted(self.pixels, pixels)
         found = np.searchsorted(self.pixels, pixels, "right") > places
