@@ -53,3 +53,12 @@ def test_a_matching_whose_repeated_sets_would_fill_gigabytes():
     assert factors.hungarian_iou(labels[[0] * 1002], labels) == pytest.approx(1 / 7)
     samples = labels[np.arange(3001) % 7]
     assert factors.hungarian_iou(samples, labels) == pytest.approx(1 - 10 / 7 / 3001)
+
+
+@pytest.mark.parametrize("score", SCORES)
+def test_a_models_missing_labels_are_not_taken_for_background(score):
+    model = factors.FactorModel(np.ones((4, 1)), np.zeros((4, 1, 1)), labels=[[1, 1, np.nan, 1]])
+    with pytest.raises(ValueError, match="ignore_index=-1"):
+        score([model.predict()], model.labels)
+    perfect = score([model.predict()], [model.predict()])
+    assert score([model.predict()], model.labels, ignore_index=-1) == perfect

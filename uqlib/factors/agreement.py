@@ -8,11 +8,14 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from .._checks import Array, as_finite
+from .fit.details import MISSING
 
 Classes = Sequence[int] | None
 
 
-def _flat_stacks(a: Any, b: Any, names: tuple[str, str]) -> tuple[Array, Array]:
+def _flat_stacks(
+    a: Any, b: Any, names: tuple[str, str], ignore_index: int | None
+) -> tuple[Array, Array]:
     a, b = as_finite(a, names[0]), as_finite(b, names[1])
     if a.ndim < 2 or a.shape[1:] != b.shape[1:] or not (a.size and b.size):
         raise ValueError(
@@ -23,6 +26,11 @@ def _flat_stacks(a: Any, b: Any, names: tuple[str, str]) -> tuple[Array, Array]:
             raise ValueError(
                 f"{name} must hold labels, got fractions. Take the argmax of probabilities or "
                 "logits over the classes, or threshold them"
+            )
+        if ignore_index != MISSING and (stack == MISSING).any():
+            raise ValueError(
+                f"{name} holds {MISSING}, which marks a pixel without a label and would count as "
+                f"background; pass ignore_index={MISSING}"
             )
     return a.reshape(len(a), -1), b.reshape(len(b), -1)
 
@@ -36,7 +44,7 @@ def pairwise_iou(
     the background. Two maps with none of them agree perfectly. A pixel that either map of a pair
     labels `ignore_index` is left out for that pair.
     """
-    a, b = _flat_stacks(a, b, ("a", "b"))
+    a, b = _flat_stacks(a, b, ("a", "b"), ignore_index)
     if classes is None:
         classes = [k for k in np.union1d(np.unique(a), np.unique(b)) if k > 0]
     void_a, void_b = a == ignore_index, b == ignore_index
@@ -58,7 +66,7 @@ def sample_diversity(
     samples: Any, *, classes: Classes = None, ignore_index: int | None = None
 ) -> float:
     """The mean of d = 1 − IoU over all ordered pairs of `samples` (N, *S), equal ones included."""
-    both = _flat_stacks(samples, samples, ("samples", "samples"))
+    both = _flat_stacks(samples, samples, ("samples", "samples"), ignore_index)
     return float(1 - pairwise_iou(*both, classes=classes, ignore_index=ignore_index).mean())
 
 
@@ -71,7 +79,7 @@ def generalized_energy_distance(
     A pixel that any map labels `ignore_index` is left out of all three terms, which would
     otherwise not measure the same thing.
     """
-    samples, labels = _flat_stacks(samples, labels, ("samples", "labels"))
+    samples, labels = _flat_stacks(samples, labels, ("samples", "labels"), ignore_index)
     if ignore_index is not None:
         known = (samples != ignore_index).all(axis=0) & (labels != ignore_index).all(axis=0)
         if not known.any():
@@ -89,7 +97,7 @@ def hungarian_iou(
 
     `samples` is (N, *S) and `labels` (raters, *S) (Kohl et al. 2019).
     """
-    both = _flat_stacks(samples, labels, ("samples", "labels"))
+    both = _flat_stacks(samples, labels, ("samples", "labels"), ignore_index)
     iou = pairwise_iou(*both, classes=classes, ignore_index=ignore_index)
     n, m = iou.shape
     # The same optimum without the copies: each sample hands out m units, and each rater takes n.
