@@ -141,6 +141,17 @@ def test_what_resembles_no_point_goes_to_the_background(things, on_things, on_re
     assert labels.tolist() == [*range(things + 1)] + [0] * (7 - things)
 
 
+@pytest.mark.parametrize("kinds", [6, 8, 12, 30])
+@pytest.mark.parametrize("things", [2, 3, 5])
+def test_equally_strong_factors_are_found_and_repeatable(kinds, things):
+    """Which of these stall ARPACK's usual basis depends on the processor's rounding."""
+    surfaces = np.repeat(np.eye(kinds), 20, axis=0)
+    points = {20 * k: k for k in range(1, things + 1)}
+    features = np.vstack([surfaces, -surfaces])
+    first, second = (from_features(features, points, background=0).loadings for _ in range(2))
+    assert first.any() and np.allclose(first, second)
+
+
 @pytest.mark.parametrize("share", [0.03, 0.3, 0.8])
 def test_an_object_is_found_whatever_its_size(rng, share):
     truth = np.arange(1000) < 1000 * share

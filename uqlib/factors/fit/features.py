@@ -9,13 +9,15 @@ With a background, the other classes' labels are 0 and 1, φ ends in a constant 
 mean feature is one more point of the background.
 """
 
+import inspect
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import ndimage, special
-from scipy.sparse.linalg import LinearOperator, eigsh
+from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from ..._checks import Array, as_finite, check_count
 from ..._progress import shown
@@ -128,7 +130,13 @@ def leading_directions(whitened: Array, p: Array, is_fitted: Array, rank: int) -
         return whitened.T @ (p * (change - (p * change).sum(axis=1, keepdims=True))) * is_fitted
 
     start = np.random.default_rng(0).standard_normal(size)
-    vectors = eigsh(LinearOperator((size, size), times, dtype=float), rank, v0=start)[1][:, ::-1]
+    # Equal eigenvalues make ARPACK restart at random, which from SciPy 1.17 on needs a seed.
+    seed = {"rng": 0} if "rng" in inspect.signature(eigsh).parameters else {}
+    solve = partial(eigsh, LinearOperator((size, size), times, dtype=float), rank, v0=start, **seed)
+    try:
+        vectors = solve()[1][:, ::-1]
+    except ArpackError:  # many equal eigenvalues, as one-hot features give, need a larger basis
+        vectors = solve(ncv=min(size, 10 * rank + 100))[1][:, ::-1]
     vectors = vectors * np.sign(start @ vectors)  # the signs are arbitrary
     return vectors.reshape(*sides, rank) * is_fitted[:, None]
 
