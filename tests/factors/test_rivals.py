@@ -78,6 +78,24 @@ def test_dense_arrays_are_within_the_bound():
     assert_within_the_bound(uq.FactorModel(mean, loadings / 2, diag), mean, loadings / 2, diag)
 
 
+def test_the_default_points_are_within_a_few_thousandths():
+    mean, loadings = street_model((16, 32)).flat()
+    exact = dense_softmax(mean, loadings, np.zeros_like(mean))
+    assert np.abs(uq.FactorModel(mean, loadings).probabilities() - exact).max() < 3e-3
+
+
+@pytest.mark.parametrize("faded", [False, True])
+def test_probabilities_neither_keep_the_rivals_nor_depend_on_that(faded):
+    model = street_model((64, 160))
+    if faded:
+        model = model.within(np.tri(64, 160, 30, dtype=bool), soft=3)
+    first = model.probabilities()
+    assert "rivals" not in vars(model._parameters.held)
+    assert len(model.rivals.gaps) and np.array_equal(model.probabilities(), first)
+    sparse = model.sparse_probabilities().at(np.arange(64 * 160))
+    assert np.abs(sparse - first.reshape(sparse.shape)).max() < 1e-3
+
+
 def test_many_faint_classes_together_are_not_dropped():
     p = np.r_[1 - 99 * 9e-5, np.full(99, 9e-5)][None]
     born = uq.FactorModel.from_probabilities(p)
@@ -121,10 +139,21 @@ def test_parts_agree_with_the_filled_arrays(model, where):
     assert np.array_equal(part.image, model.image[index])
 
 
+@pytest.mark.parametrize("where", [np.tri(24, 20, dtype=bool), [-1], [480], np.nonzero(np.eye(3))])
+def test_what_is_neither_a_box_nor_flat_indices_is_refused(model, where):
+    for read in (model.part, model.rows, lambda where: model.logits(None, where)):
+        with pytest.raises(ValueError, match="flat indices|a slice for each axis"):
+            read(where)
+    if not isinstance(where, tuple):
+        with pytest.raises(ValueError, match="flat indices"):
+            model.sparse_probabilities().at(where)
+
+
 def test_a_saved_model_is_the_same(model, tmp_path):
     model.save(tmp_path / "model.npz")
     again = uq.load(tmp_path / "model.npz")
-    assert again.nbytes == model.nbytes
+    assert type(again._parameters.held) is type(model._parameters.held)
+    assert again.rivals.slopes.nbytes <= model.rivals.slopes.nbytes
     for name in ("mean", "loadings", "diag", "rotation", "image", "labels"):
         assert np.allclose(getattr(again, name), getattr(model, name), atol=1e-6)
 

@@ -87,10 +87,6 @@ class Rivals(NamedTuple):
         return int(self.slopes.shape[1])
 
     @property
-    def nbytes(self) -> int:
-        return sum(array.nbytes for array in self[1:])
-
-    @property
     def owners(self) -> Array:
         """The flat index of each row's pixel, (m,)."""
         return self.by_row(self.pixels)
@@ -106,6 +102,11 @@ class Rivals(NamedTuple):
 
     def spans(self, size: int = 4096) -> list["Rivals"]:
         return [self.span(part) for part in chunks(len(self.pixels), size)]
+
+    def run(self, part: slice) -> "Rivals":
+        """`take` for a run of pixels, without a copy."""
+        inside = self.span(slice(*np.searchsorted(self.pixels, (part.start, part.stop))))
+        return inside._replace(winners=self.winners[part], pixels=inside.pixels - part.start)
 
     def take(self, pixels: Array) -> "Rivals":
         """Those of the flat indices `pixels`, which are renumbered from 0 in their given order."""
@@ -173,6 +174,19 @@ class Rivals(NamedTuple):
         mean[np.arange(len(mean)), self.winners] = 0
         mean[self.owners, self.classes] = -self.gaps
         return mean
+
+
+def as_indices(pixels: Any, size: int) -> Array:
+    """Flat indices, checked: the searches for them would not notice a mask, or one below 0."""
+    pixels = np.asarray(pixels)
+    if not pixels.size:
+        return pixels.astype(int)
+    if pixels.dtype.kind not in "iu" or not 0 <= pixels.min() <= pixels.max() < size:
+        raise ValueError(
+            f"pixels must be flat indices from 0 to {size - 1}; for a mask, give "
+            "np.flatnonzero(mask)"
+        )
+    return pixels
 
 
 def count_labels(labels: Array, classes: int) -> Array:
