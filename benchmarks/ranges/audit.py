@@ -9,7 +9,7 @@ from benchmarks.ranges.predictions import TITLES, images
 from uqlib.calibration._inputs import as_prediction
 from uqlib.calibration.survey import POOL, balanced, draw, half_width, weight_met
 
-PARTS = {"audit": {"minutes": 2, "needs": ["camvid_ssn", "hippocampus_ensemble"]}}
+PARTS = {"audit": {"minutes": 2, "needs": ["camvid_ssn", "hippocampus_ensemble", "lidc_ssn"]}}
 LEVEL, ANSWERS = 0.9, (100, 400)
 QUESTIONS, LONGEST = 4096, 512  # an audit's default, and the length of a simulated one
 DRAWN, POOLS = POOL * QUESTIONS, 32  # each pool is cut into 64 audits
@@ -106,7 +106,7 @@ def cases(name: str):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", nargs="+", default=["landsat", "camvid", "hippocampus"])
+    parser.add_argument("--data", nargs="+", default=["landsat", "camvid", "hippocampus", "lidc"])
     rows = []
     for name in parser.parse_args().data:
         for case in cases(name):

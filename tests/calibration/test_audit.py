@@ -37,7 +37,7 @@ def test_each_question_is_drawn_with_the_chance_that_it_states():
     _, first = np.unique(1000 * survey.images + survey.pixels, return_index=True)
     places, chances = (1000 * survey.images + survey.pixels)[first], survey.chances[first]
     assert len(first) == 292 and chances.sum() == pytest.approx(1)
-    assert chances.min() > 0.2 / 292 and chances.max() > 2 * chances.min()
+    assert chances.min() > 1 / 3 / 292 and chances.max() > 2 * chances.min()
     pools = [balanced(survey.take(part), rng) for part in np.arange(2**15).reshape(-1, 8)]
     for number in (0, 1, 6):
         asked = np.array([1000 * pool.images[number] + pool.pixels[number] for pool in pools])
@@ -101,7 +101,16 @@ def test_a_sure_mistake_that_is_met_widens_the_intervals_of_the_other_classes():
     audit.answer(1)
     last = audit.table().iloc[-1]
     assert last["unseen: class 2"] == pytest.approx(1 / last.chance) and before < 3600 / 2
-    assert last.chance == pytest.approx(0.2 / 3600, rel=0.01)
+    assert last.chance == pytest.approx(1 / 3 / 3600, rel=0.01)
+
+
+def test_a_class_that_is_never_predicted_could_be_missing_from_the_background():
+    p = np.tile([1.0, 0, 0], (60, 60, 1))
+    p[:3] = [0.1, 0.9, 0]
+    audit = answer(uq.audit(p), {0: p.argmax(-1)}, 100)
+    background, drawn, hidden = audit.areas().itertuples()
+    assert background.estimate - background.low > 0.9 * hidden.high > 3 * (drawn.high - drawn.low)
+    assert 3600 * (audit.accuracy().estimate - audit.accuracy().low) > 0.9 * hidden.high
 
 
 def test_a_reviewer_recomputes_the_result_from_the_table(tmp_path):

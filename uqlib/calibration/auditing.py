@@ -277,7 +277,7 @@ def audit(
     `questions` that can be asked. With `answers`, a path, each answer is saved as it is given, and
     an audit that is there goes on.
 
-    Pixel i is drawn with the chance πᵢ = 0.8 dᵢ/Σd + 0.2/N, where d = √Σₖ pₖ(1 − pₖ), blurred. The
+    Pixel i is drawn with the chance πᵢ = ⅔ dᵢ/Σd + ⅓/N, where d = √Σₖ pₖ(1 − pₖ), blurred. The
     model's total Σp, plus the mean of (onehot(answer) − pᵢ)/πᵢ, is unbiased however wrong the model
     is (Hansen & Hurwitz 1943; Zrnic & Candès 2024). Totals are in the grids' units, or `spacing`'s.
 

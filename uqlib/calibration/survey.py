@@ -9,7 +9,7 @@ from scipy import ndimage, special
 from .._checks import Array
 from ._inputs import Prediction
 
-AT_RANDOM = 0.2  # of the questions, so that sure pixels are checked too
+AT_RANDOM = 1 / 3  # of the questions, so that sure pixels are checked too
 POOL = 8  # times as many are drawn as can be asked, so that those asked lie more evenly
 BLUR = 1.5  # pixels; an overconfident model doubts too thin a line along each border
 TINY = 1e-12  # a model with no doubt at all is asked about evenly
@@ -59,14 +59,18 @@ class Survey(NamedTuple):
         """The weight of a mistake that no answer has met yet, (C + 2,).
 
         It is the mean weight of the pixels, each counted by its p(1 − p). A class that is nowhere
-        predicted could be anywhere, so for it all pixels count alike. An overconfident model errs
-        where it does not doubt, so the weight is at least that of the mistakes met, of any class.
+        predicted could be anywhere, so for it all pixels count alike. Its area would be missing
+        from the other classes, each by its share of the map. An overconfident model errs where it
+        does not doubt, so the weight is at least that of the mistakes met, of any class.
         """
         weights, guesses = self.weights, self.guesses()
         is_mapped = np.append(self.mapped.any(axis=0), [False, True])
         variances = (guesses * (1 - guesses)).clip(0) * is_mapped + TINY
-        met = weight_met(np.append(0, self.mistakes(answers)))[-1]
-        return np.maximum(weights**2 @ variances / (weights @ variances), met)
+        least = weight_met(np.append(0, self.mistakes(answers)))[-1]
+        if not self.mapped.any(axis=0).all():
+            taken = np.bincount(self.labels, weights**2, len(is_mapped) - 1) / weights.sum()
+            least = np.maximum(least, np.append(taken, taken.sum()))
+        return np.maximum(weights**2 @ variances / (weights @ variances), least)
 
     def estimates(self, answers: Array, level: float) -> tuple[Array, Array]:
         """The totals (C + 2,), and half of each one's interval."""
