@@ -25,6 +25,12 @@ def explain_clusters(
     - `direction`: +1 or −1, the way to move z[factor] for that flow.
 
     A cluster that no factor moves has no row.
+
+    >>> maps = uq.rft.simulate(40, (8, 8), fwhm=2, rng=0)  # simulated
+    >>> maps[0, 2:4, 2:4] += 20
+    >>> model = uq.FactorModel(mean=-np.ones((8, 8, 1)), loadings=np.ones((8, 8, 1, 1)))
+    >>> uq.explain_clusters(uq.significant_regions(maps[0], maps[1:]), model).share.tolist()
+    [1.0]
     """
     common_grid({"result": result, "model": model})
     rows, kinds = [], (2, model.n_classes, model.n_classes)

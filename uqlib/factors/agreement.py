@@ -43,6 +43,9 @@ def pairwise_iou(
     It is averaged over those of `classes` that either map has; by default every class above 0,
     the background. Two maps with none of them agree perfectly. A pixel that either map of a pair
     labels `ignore_index` is left out for that pair.
+
+    >>> uq.factors.pairwise_iou([[1, 1, 0]], [[1, 0, 0], [0, 0, 1]]).tolist()
+    [[0.5, 0.0]]
     """
     a, b = _flat_stacks(a, b, ("a", "b"), ignore_index)
     if classes is None:
@@ -78,6 +81,9 @@ def generalized_energy_distance(
     `samples` is (N, *S) and `labels` (raters, *S). It is 0 when the two sets are the same.
     A pixel that any map labels `ignore_index` is left out of all three terms, which would
     otherwise not measure the same thing.
+
+    >>> uq.factors.generalized_energy_distance([[1, 0]], [[1, 0], [0, 1]])  # 2 · ½ − 0 − ½
+    0.5
     """
     samples, labels = _flat_stacks(samples, labels, ("samples", "labels"), ignore_index)
     if ignore_index is not None:
@@ -96,6 +102,9 @@ def hungarian_iou(
     """Mean IoU of the best one-to-one matching, with both sets repeated to one size.
 
     `samples` is (N, *S) and `labels` (raters, *S) (Kohl et al. 2019).
+
+    >>> round(uq.factors.hungarian_iou([[1, 0]], [[1, 0], [1, 1]]), 3)  # of 1 and ½
+    0.75
     """
     both = _flat_stacks(samples, labels, ("samples", "labels"), ignore_index)
     iou = pairwise_iou(*both, classes=classes, ignore_index=ignore_index)

@@ -19,6 +19,9 @@ def crawford_ferguson(values: Any, *, kappa: float = 0.0) -> float:
     """q_κ of loadings or flows (..., R), read as n rows (Crawford & Ferguson 1970).
 
     q = (1 − κ) Σᵢ Σⱼ Σ_{l≠j} xᵢⱼ² xᵢₗ² + κ Σⱼ Σᵢ Σ_{l≠i} xᵢⱼ² xₗⱼ², with no factor ¼.
+
+    >>> uq.factors.crawford_ferguson(np.eye(2)), uq.factors.crawford_ferguson(np.ones((2, 2)))
+    (0.0, 4.0)
     """
     values = as_finite(values, "values")
     return from_sums(power_sums(values.reshape(-1, values.shape[-1])), kappa)

@@ -88,6 +88,10 @@ def flow_probabilities(model: FactorModel, *, side: str = "both") -> Array:
 
     Ties go to the lowest class, as in `predict`: of equal means it is the mean prediction, and
     of identical lines it takes all the flow. Parallel lines never cross.
+
+    >>> model = uq.FactorModel(mean=-np.ones((4, 1)), loadings=np.ones((4, 1, 1)))
+    >>> round(float(uq.flow_probabilities(model)[0, 1, 0]), 3)  # Φ(−1)
+    0.159
     """
     side, size = choose(side, SIDES, "side"), math.prod(check_model(model).shape)
     flows = np.zeros((size * model.n_classes, model.rank))
@@ -113,6 +117,10 @@ def full_flow_probabilities(
     Where two classes contend, the flow is Φ(−Δμ/σ) exactly. Pixels with more use `n` Sobol
     points, rounded up to a power of two. `method="monte-carlo"` is the paper's estimator from
     `n` whole samples (Nussbaum et al. 2022, eq. 4).
+
+    >>> model = uq.FactorModel(mean=-np.ones((4, 1)), loadings=np.full((4, 1, 4), 0.5))
+    >>> round(float(uq.full_flow_probabilities(model)[0, 1]), 3)  # Φ(−1)
+    0.159
     """
     rivals, rng = check_model(model).varying_rivals, np.random.default_rng(rng)
     flows = np.zeros((len(rivals.winners), model.n_classes))
@@ -143,7 +151,12 @@ def _by_pixel(rivals: Rivals, values: Array) -> Array:
 
 
 def entropy(model: FactorModel, *, diagonal: bool = True, rng: Seed = 0) -> Array:
-    """The label entropy in nats, that of argmax(η), (*S,): how unsure, but not of what."""
+    """The label entropy in nats, that of argmax(η), (*S,): how unsure, but not of what.
+
+    >>> coin = uq.FactorModel(mean=np.zeros((2, 1)), loadings=np.ones((2, 1, 1)))
+    >>> uq.entropy(coin).round(3).tolist()  # ln 2
+    [0.693, 0.693]
+    """
     rivals, chances = check_model(model).varying_rivals, rival_chances(model, diagonal, rng=rng)
     stays = (1 - _by_pixel(rivals, chances)).clip(0)
     result = np.zeros(len(rivals.winners))

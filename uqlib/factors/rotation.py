@@ -68,6 +68,11 @@ def rotate(
     criteria default to 5 restarts and 6e-3. The default `rng` makes it repeatable.
 
     Where almost nothing can flip, FP criteria may instead spread the factors until none has flow.
+
+    >>> mixed = np.array([[[1, 1]], [[1, 1]], [[1, -1]]])  # both factors move all three pixels
+    >>> model = uq.rotate(uq.FactorModel(mean=-np.ones((3, 1)), loadings=mixed)).model
+    >>> model.predict([2, 0]).tolist(), model.predict([0, 2]).tolist()
+    ([1, 1, 0], [0, 0, 1])
     """
     if not check_model(model).rank:
         raise ValueError("model has no factors to rotate: it was made from plain probabilities")

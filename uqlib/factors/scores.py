@@ -84,6 +84,9 @@ def hoyer_sparsity(flows: Any) -> float:
 
     1 means that one factor alone moves each pixel and class, which holds trivially at rank 1
     and without flow; 0 means that all factors move it equally.
+
+    >>> round(uq.factors.hoyer_sparsity(np.eye(4)), 3)
+    1.0
     """
     flows = as_finite(flows, "flows").astype(float, copy=False)
     rank = flows.shape[-1]
@@ -154,6 +157,10 @@ def score_factors(model: FactorModel, *, total: float | None = None) -> FactorSc
     """Relevance, separation and sparsity of the model's factors as they are rotated now.
 
     `total` is ‖F_full‖₁. No rotation changes it, so pass it on when comparing rotations.
+
+    >>> apart = uq.FactorModel(mean=-np.ones((2, 1)), loadings=np.eye(2)[:, None])
+    >>> round(uq.factors.score_factors(apart).sparsity, 3)
+    1.0
     """
     if total is None:
         total = 2 * float(rival_chances(check_model(model)).sum())

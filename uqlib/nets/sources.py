@@ -89,6 +89,10 @@ def sample_outputs(
     """All draws as (B, n, *S, C), so that each image's are ready for `FactorModel.from_samples`.
 
     The arguments are those of `uncertainty_maps`, but each call draws anew unless `rng` is given.
+
+    >>> network = uq.nets.add_dropout(uq.nets.UNet(1, 2), 0.2)
+    >>> uq.nets.sample_outputs(network, np.ones((1, 1, 16, 16)), n=5).shape
+    (1, 5, 16, 16, 2)
     """
     with closing(_draws(network, inputs, n, progress, rng)) as draws:
         return np.stack([_channels_last(draw.float()) for draw in draws], axis=1)

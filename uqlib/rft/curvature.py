@@ -20,6 +20,9 @@ def lkc_from_fwhm(mask: Any, *, fwhm: Any, spacing: Any = None) -> Array:
     """L_d = μ_d · (4 ln 2 / FWHM²)^(d/2) for d = 0 … D. `fwhm` may differ by axis.
 
     It is in the units of `spacing`: by default those of the mask's file, and pixels for an array.
+
+    >>> uq.rft.lkc_from_fwhm(np.ones(11, bool), fwhm=10).round(2).tolist()  # L₁ = √(4 ln 2)
+    [1.0, 1.67]
     """
     mask = io.as_raster(mask, "mask", "mask")
     resels = pixel_sides(mask.grid, spacing) / per_axis(fwhm, mask.array.ndim, "fwhm")
@@ -32,6 +35,10 @@ def lkc_from_residuals(fields: Any, *, mask: Any = None, progress: bool = True) 
     Each pixel becomes the point in Rᴺ given by its normalised residuals, and the result is the
     intrinsic volumes of the triangulated lattice there (Taylor & Worsley 2007). It does not
     depend on the pixel spacing. Constant and NaN pixels are left out.
+
+    >>> fields = uq.rft.simulate(500, (61,), fwhm=10, rng=0)
+    >>> uq.rft.lkc_from_residuals(fields).round().tolist()  # L₁ = 6 √(4 ln 2)
+    [1.0, 10.0]
     """
     given, volumes = Residuals(fields, mask), []
     cuts = [_cuts(side, round(PIECE ** (1 / given.mask.ndim))) for side in given.mask.shape]

@@ -58,6 +58,9 @@ def ec_densities(u: Any, *, field: str = "gaussian", df: Any = ()) -> Array:
     """ρ₀(u) … ρ₃(u), as (*u.shape, 4). ρ₀ is one pixel's tail probability.
 
     `field` and `df` are "gaussian" with (), "t" with (ν,), "chi2" with (k,), or "F" with (k, ν).
+
+    >>> round(float(uq.rft.ec_densities(1.96)[0]), 3)
+    0.025
     """
     formulas, count = _FIELDS[choose(field, _FIELDS, "field")]
     degrees = np.atleast_1d(as_finite(df, "df")).astype(float)

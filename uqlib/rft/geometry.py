@@ -71,6 +71,9 @@ def euler_characteristic(field: Any, threshold: float = 0.5, *, mask: Any = None
     """φ of the excursion set {field ≥ threshold}: pieces − holes (+ hollows in 3D).
 
     The default threshold suits a field that is already a boolean set. NaN is outside the set.
+
+    >>> uq.rft.euler_characteristic([[1, 1, 1], [1, 0, 1], [1, 1, 1]])  # one piece, one hole
+    0
     """
     field, mask, _ = with_mask(field, "map", "field", mask)
     return int(intrinsic_volumes((field >= threshold) & mask)[0])

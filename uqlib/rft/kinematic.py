@@ -15,6 +15,9 @@ def expected_euler(u: Any, lkc: Any, *, field: str = "gaussian", df: Any = ()) -
     """E φ({s: F(s) ≥ u}) = Σ_d L_d ρ_d(u) (Taylor 2006), in the shape of `u`.
 
     `lkc` is L₀ … L_D. At high u the result is close to P(max F ≥ u).
+
+    >>> round(float(uq.rft.expected_euler(0, [1, 2 * np.pi])), 3)  # ½ + one upcrossing
+    1.5
     """
     lkc = as_finite(lkc, "lkc")
     if lkc.ndim != 1 or not 1 <= len(lkc) <= 4:
@@ -51,6 +54,9 @@ def p_value(u: Any, lkc: Any, *, field: str = "gaussian", df: Any = ()) -> Array
 
     The EEC itself turns back at low u, where holes cancel pieces, and is no probability there.
     Nor does the result fall below the p-value of a single pixel.
+
+    >>> round(float(uq.rft.p_value(3, [1, 2 * np.pi])), 4)  # Φ(−3) + exp(−9/2)
+    0.0125
     """
     curve = expected_euler(_LEVELS, lkc, field=field, df=df)
     beyond = np.r_[np.maximum.accumulate(curve[::-1])[::-1], 0][np.searchsorted(_LEVELS, u)]

@@ -28,6 +28,10 @@ def simulate(
 
     `fwhm` is in the units of `spacing`: one number, one for each axis, or a map of `shape` for
     a field whose smoothness varies. Two points h apart correlate as 2^(−2h²/FWHM²).
+
+    >>> fields = uq.rft.simulate(100, (32, 32), fwhm=3, rng=0)
+    >>> fields.shape, round(float(fields.std()), 1)
+    ((100, 32, 32), 1.0)
     """
     check_count(n, "n")
     shape = tuple(check_count(side, "each side of shape") for side in shape)
@@ -75,6 +79,9 @@ def simulate_deformed(
     """`n` isotropic fields read at `coordinates` (D, *S), in pixels: (n, *S).
 
     They are rough where the coordinates run fast and smooth where they run slowly.
+
+    >>> uq.rft.simulate_deformed(5, uq.rft.example_deformation((16, 16)), fwhm=4, rng=0).shape
+    (5, 16, 16)
     """
     coordinates = as_finite(coordinates, "coordinates")
     if len(coordinates) != coordinates.ndim - 1:

@@ -85,7 +85,11 @@ def _metric(residuals: Array, mask: Array, spacing: Array) -> Array:
 def local_fwhm(
     fields: Any, *, mask: Any = None, spacing: Any = None, progress: bool = True
 ) -> Array:
-    """The FWHM at each pixel, √(4 ln 2) · det Λ(s)^(−1/2D), (*S,); see `local_metric`."""
+    """The FWHM at each pixel, √(4 ln 2) · det Λ(s)^(−1/2D), (*S,); see `local_metric`.
+
+    >>> round(np.nanmean(uq.rft.local_fwhm(uq.rft.simulate(200, (24, 24), fwhm=6, rng=0))))
+    6
+    """
     metric = local_metric(fields, mask=mask, spacing=spacing, progress=progress)
     with np.errstate(invalid="ignore", divide="ignore"):
         return math.sqrt(FOUR_LN_2) * np.linalg.det(metric) ** (-0.5 / metric.shape[-1])
