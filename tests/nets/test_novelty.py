@@ -71,6 +71,12 @@ def test_the_window_and_its_surround_by_hand(inputs):
             mapped(surround=wrong)
 
 
+def test_the_default_window_does_not_depend_on_the_images_order(rng):
+    images = [rng.normal(size=(1, side, side)) for side in (32, 32, 120)]
+    fits = (nets.fit_novelty(nn.Identity(), one, layer="input") for one in (images, images[::-1]))
+    assert [fit.window for fit in fits] == [9, 9]
+
+
 def test_tokens_and_channel_last_features_go_back_on_their_grid():
     images, grid = torch.empty(2, 3, 42, 70), torch.randn(2, 16, 3, 5)
     vit, unknown = nn.Conv2d(3, 16, 14, 14), nn.Identity()

@@ -122,6 +122,15 @@ def test_coarse_logits_give_maps_of_the_inputs_size(rng):
     assert np.allclose(nets.sample_outputs(network, images, n=1)[:, 0], large, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("pool", "shape"), [((2, 2, 1), (8, 8, 4)), ((1, 2, 2), (8, 8, 4)), ((1, 1, 4), (8, 8, 1))]
+)
+def test_a_volume_may_be_coarse_on_any_axis_but_one_slice_is_not_spread(pool, shape, rng):
+    network = nn.Sequential(nn.Conv3d(1, 2, 1), nn.AvgPool3d(pool))
+    maps = uq.uncertainty_maps(network, rng.normal(size=(1, 1, 8, 8, 4)), n=1, output="logits")
+    assert maps.entropy.shape == (1, *shape)
+
+
 @pytest.mark.parametrize(("kernel", "stride", "side"), [(5, 1, 28), (21, 1, 12), (3, 4, 32)])
 def test_a_lost_border_is_not_taken_for_a_coarse_grid(kernel, stride, side, rng):
     network = nn.Sequential(nn.Conv2d(1, 2, kernel), nn.AvgPool2d(stride, ceil_mode=True))

@@ -172,7 +172,7 @@ def fit_novelty(
     with the mean m and deviation s of other training pixels. Hidden features are first scaled
     to length 1 (Sun et al. 2022). The map is the mean score over the layers and over a `window`
     of pixels, and is about 0 on familiar images. The window is best a little smaller than what
-    you look for; by default it is 1.5·√(shortest side), so 9 for 32×32 and 17 for 120×160.
+    you look for; by default it is 1.5·√(median shortest side): 9 for 32×32, 17 for 120×160.
 
     From that we take `surround` times the mean over 2·window + 1 pixels, so that a compact object
     stands out from clutter that is mildly strange all over. To look for a faint change of the
@@ -214,5 +214,6 @@ def fit_novelty(
         rows, of_rows = map(torch.cat, zip(*parts, strict=True))
         memories[source] = Memory(rows, of_rows, memory, generator, directions=source != IMAGE)
     if window is None:
-        window = 2 * int(_WINDOW_PER_ROOT * math.sqrt(min(batch.shape[2:])) / 2) + 1
+        side = np.median([min(np.shape(image)[1:]) for image in inputs])
+        window = 2 * int(_WINDOW_PER_ROOT * math.sqrt(side) / 2) + 1
     return Novelty(network, memories, batch.shape[1], check_count(window, "window"), surround)

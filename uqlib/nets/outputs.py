@@ -43,8 +43,9 @@ def prediction_of(returned: Any, batch: Tensor, network: nn.Module) -> Tensor:
             f"{tuple(result.shape)}. Wrap it in a module that puts the channels second, as "
             f"{'.movedim(-1, 1)' if is_channel_last else '[:, None]'} does"
         )
-    side, cells = batch.shape[-1], result.shape[-1]
-    if not result.ndim == batch.ndim > 2 or cells > (side + 1) / 2:
+    axes = [pair for pair in zip(batch.shape[2:], result.shape[2:], strict=False) if pair[1] > 1]
+    side, cells = max(axes, key=lambda pair: pair[0] / pair[1], default=(1, 1))
+    if cells > (side + 1) / 2 or side == cells:
         return result
     # A result that lacks a border, however wide, was cropped and not shrunk. It stays as it is.
     stride = 2 ** round(math.log2(side / cells))
