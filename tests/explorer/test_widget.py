@@ -282,6 +282,21 @@ def test_a_softmaxs_no_data_stays_no_data(image, in_an_empty_folder):
         uq.explore("softmax.tif", audit=uq.audit("softmax.tif"))
 
 
+@pytest.mark.parametrize("name", ["mask.png", "mask.nii.gz", "mask.tif", "mask.npy"])
+@pytest.mark.parametrize(("classes", "void"), [(3, 255), (255, 255), (256, 65535)])
+def test_a_saved_mask_gives_no_data_no_class(name, classes, void, in_an_empty_folder):
+    chances = np.random.default_rng(0).dirichlet(np.ones(classes), (6, 5))
+    expected = chances.argmax(axis=-1)
+    chances[:2], expected[:2] = np.nan, void
+    for _ in range(2):  # another review may replace it, as it does any mask
+        uq.explore(chances).save(name)
+    assert uq.io.read_labels(name).array.tolist() == expected.tolist()
+    expected[3, 3] = void
+    uq.io.write(name, expected)
+    with pytest.raises(FileExistsError, match="other data than a mask"):
+        uq.explore(chances).save(name)
+
+
 def test_own_ranges_are_those_of_the_models_samples():
     line = uq.FactorModel(np.linspace(-4, 4, 801)[:, None], np.ones((801, 1, 1)))
     explorer = uq.explore(line)

@@ -1,4 +1,4 @@
-"""What a save may replace: only a file of its own kind, and never one that the image came from."""
+"""Saving an image's work. It replaces only a file of its own kind, and never one of its sources."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import io
+from .._checks import Array
 from ..factors import FactorModel, Setting
 from ..loading import load
 
@@ -47,7 +48,8 @@ def _why_not(file: Path, name: str, model: FactorModel) -> str:
         old = io.read_labels(file).array
     except ValueError:
         return "holds other data than a mask"
-    known = old[~np.isnan(old)] if old.dtype.kind == "f" else old
+    known = np.delete(old, missing_pixels(model)) if old.shape == model.shape else old
+    known = known[~np.isnan(known)]
     if old.ndim > len(model.shape) or not np.isin(known, np.arange(model.n_classes)).all():
         return "holds other data than a mask of these classes"
     for kind, own in (("labels", model.labels), ("image", model.image)):
@@ -55,6 +57,24 @@ def _why_not(file: Path, name: str, model: FactorModel) -> str:
         if any(np.array_equal(np.nan_to_num(old, nan=-1), one) for one in maps):
             return f"holds this model's {kind}"
     return ""
+
+
+def missing_pixels(model: FactorModel) -> Array:
+    """The flat indices of the pixels where the model's image has no data."""
+    if model.image is None or model.image.dtype.kind != "f":
+        return np.empty(0, int)
+    return np.flatnonzero(np.isnan(model.image).reshape(*model.shape, -1).any(axis=-1))
+
+
+def write_mask(path: Path, labels: Array, model: FactorModel, grid: io.Grid) -> None:
+    """A pixel without data gets no class, but the highest value of the type: 255, as a rule."""
+    labels, colors = labels.astype(np.min_scalar_type(model.n_classes)), model.colors
+    if len(missing := missing_pixels(model)):
+        labels.flat[missing] = void = np.iinfo(labels.dtype).max
+        colors += ("black",) * (void + 1 - len(colors))
+        if grid.crs is not None and path.suffix.lower() in (".tif", ".tiff"):
+            labels = np.ma.masked_equal(labels, void)  # a GeoTIFF also says what it means
+    io.write(path, labels, like=grid, colors=colors)
 
 
 def setting_of(source: Any) -> Setting:

@@ -172,13 +172,7 @@ class ExplorerState:
     @property
     def missing(self) -> Array:
         """The flat indices of the pixels where the image has no data. No area counts them."""
-        return self._keep("missing", self.given, self._find_missing)
-
-    def _find_missing(self) -> Array:
-        image = self.given.image
-        if image is None or image.dtype.kind != "f":
-            return np.empty(0, int)
-        return np.flatnonzero(np.isnan(image).reshape(*self.given.shape, -1).any(axis=-1))
+        return self._keep("missing", self.given, lambda: saving.missing_pixels(self.given))
 
     def count(self, labels: Array) -> Array:
         """The pixels of each class in a label map, (C,)."""
@@ -381,11 +375,7 @@ class ExplorerState:
         if path.suffix.lower() == ".npz":
             self.setting.save(path)
         else:
-            labels = self.segmentation.astype(np.min_scalar_type(self.given.n_classes))
-            if self.grid.crs is not None and path.suffix.lower() in (".tif", ".tiff"):
-                labels = np.ma.array(labels, mask=False)  # only a GeoTIFF can say "no data"
-                labels.flat[self.missing] = np.ma.masked
-            io.write(path, labels, like=self.grid, colors=self.given.colors)
+            saving.write_mask(path, self.segmentation, self.given, self.grid)
         self.written.add(path.resolve())
         self.saved = moment
         self._change()
