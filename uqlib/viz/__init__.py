@@ -14,6 +14,7 @@ __all__ = [
     "Explorer",
     "ExplorerState",
     "class_legend",
+    "explore",
     "flow_picture",
     "image_picture",
     "label_picture",
@@ -34,7 +35,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     # The explorer draws with this package, so it is imported only once it is asked for.
-    if name not in ("Explorer", "ExplorerState"):
+    if name not in ("Explorer", "ExplorerState", "explore"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from .. import explorer
 
