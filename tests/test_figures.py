@@ -22,6 +22,11 @@ def test_a_published_table_is_shown_with_the_command_of_its_part(name):
     assert any(f"`{command}`" in page for page in showing)
 
 
+def test_no_table_is_shown_twice():
+    names = [name for page in PAGES.values() for name, _ in figures.TABLE.findall(page)]
+    assert sorted(names) == sorted(set(names))
+
+
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     """An empty project with one part, whose README is returned."""
