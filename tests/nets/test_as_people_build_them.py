@@ -13,7 +13,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 import uqlib as uq
-from tests.nets.strangers import dinov2, stranger
+from tests.nets.strangers import dinov2, segformer, stranger
 from uqlib import nets
 from uqlib._torch import float64
 
@@ -253,3 +253,33 @@ def test_the_loss_refuses_one_hot_and_blurred_labels(classes):
     ):
         with pytest.raises(ValueError, match=cause):
             nets.ssn_loss(prediction, wrong)
+
+
+def convnext():
+    transformers = pytest.importorskip("transformers")
+    config = transformers.ConvNextConfig(num_stages=1, hidden_sizes=[14], depths=[1])
+    return transformers.ConvNextModel(config)  # its maps are as high as it has channels
+
+
+def classifier():
+    """Its hidden layer is as wide as the image."""
+    head = nn.Flatten(), nn.Linear(16 * 56 * 56, 56), nn.ReLU(), nn.Linear(56, 2)
+    return nn.Sequential(nn.Conv2d(3, 16, 1), nn.Tanh(), *head)
+
+
+@pytest.mark.parametrize(
+    ("build", "axis"), [(convnext, -1), (dinov2, -1), (segformer, -1), (classifier, 1)]
+)
+def test_added_dropout_drops_whole_channels_wherever_they_lie(build, axis):
+    gelu = pytest.importorskip("transformers.activations").GELUActivation
+    torch.manual_seed(0)
+    network, dropped = nets.add_dropout(build(), 0.5, after=(gelu, nn.Tanh)), []
+    for layer in network.modules():
+        if isinstance(layer, nets.MCDropout):
+            layer.register_forward_hook(lambda layer, x, y: dropped.append(y == 0))
+    network(torch.randn(2, 3, 56, 56))
+    assert dropped
+    for zeros in dropped:
+        by_channel = zeros.movedim(axis, 1).flatten(2)
+        assert torch.equal(by_channel.all(dim=2), by_channel.any(dim=2))
+        assert 0.25 < by_channel.float().mean() < 0.75

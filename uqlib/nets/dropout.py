@@ -19,16 +19,21 @@ _FUNCTIONS = {getattr(functional, name) for name in dir(functional) if "dropout"
 
 
 class MCDropout(nn.Module):
-    """Dropout of whole channels that stays on in evaluation mode (Gal & Ghahramani 2016)."""
+    """Dropout of whole channels that stays on in evaluation mode (Gal & Ghahramani 2016).
 
-    def __init__(self, rate: float) -> None:
+    Channels are the second axis, or the last if that is `features` long, as after a linear layer.
+    """
+
+    def __init__(self, rate: float, features: int = 0) -> None:
         super().__init__()
         if not 0 <= rate < 1:
             raise ValueError(f"rate must be at least 0 and below 1, got {rate!r}")
-        self.rate = rate
+        self.rate, self.features = rate, features
 
     def forward(self, x: Tensor) -> Tensor:
-        keep = torch.rand(x.shape[:2] + (1,) * (x.ndim - 2), device=x.device) >= self.rate
+        axis = x.ndim - 1 if x.shape[-1] == self.features else 1
+        shape = [size if index in (0, axis) else 1 for index, size in enumerate(x.shape)]
+        keep = torch.rand(shape, device=x.device) >= self.rate
         return x * (keep.to(x.dtype) / (1 - self.rate))
 
 
@@ -51,9 +56,23 @@ def add_dropout(
             "as in after=(torch.nn.PReLU,)"
         )
     for name, layer in places:
-        parent, _, child = name.rpartition(".")
-        setattr(network.get_submodule(parent), child, nn.Sequential(layer, MCDropout(rate)))
+        path, _, child = name.rpartition(".")
+        parent = network.get_submodule(path)
+        setattr(parent, child, nn.Sequential(layer, MCDropout(rate, _hidden_width(parent))))
     return network.eval()
+
+
+def _hidden_width(block: nn.Module) -> int:
+    """The inner width of a transformer's or ConvNeXt's block, or 0 for any other.
+
+    Its two linear layers widen and narrow again, unlike a classifier's head or a squeeze.
+    """
+    linear = [layer for layer in block.children() if isinstance(layer, nn.Linear)]
+    if len(linear) != 2:
+        return 0
+    up, down = linear
+    is_block = down.out_features == up.in_features < up.out_features == down.in_features
+    return up.out_features if is_block else 0
 
 
 class FunctionalDropoutOn(TorchFunctionMode):
