@@ -267,13 +267,21 @@ def classifier():
     return nn.Sequential(nn.Conv2d(3, 16, 1), nn.Tanh(), *head)
 
 
+def pixel_head():
+    """Linear layers on the last axis: nested, normalised, and three deep."""
+    first = nn.Sequential(nn.Linear(56, 32), nn.LayerNorm(32), nn.Tanh())
+    return nn.Sequential(first, nn.Linear(32, 32), nn.Tanh(), nn.Linear(32, 2))
+
+
 @pytest.mark.parametrize(
-    ("build", "axis"), [(convnext, -1), (dinov2, -1), (segformer, -1), (classifier, 1)]
+    ("build", "axis"),
+    [(convnext, -1), (dinov2, -1), (segformer, -1), (pixel_head, -1), (classifier, 1)],
 )
 def test_added_dropout_drops_whole_channels_wherever_they_lie(build, axis):
     gelu = pytest.importorskip("transformers.activations").GELUActivation
     torch.manual_seed(0)
     network, dropped = nets.add_dropout(build(), 0.5, after=(gelu, nn.Tanh)), []
+    network = copy.deepcopy(network)  # a copy must follow its own linear layers
     for layer in network.modules():
         if isinstance(layer, nets.MCDropout):
             layer.register_forward_hook(lambda layer, x, y: dropped.append(y == 0))

@@ -1,6 +1,7 @@
 """Monte Carlo dropout, for networks that were trained with or without it."""
 
 import copy
+from functools import partial
 from typing import Any
 
 import torch
@@ -19,19 +20,17 @@ _FUNCTIONS = {getattr(functional, name) for name in dir(functional) if "dropout"
 
 
 class MCDropout(nn.Module):
-    """Dropout of whole channels that stays on in evaluation mode (Gal & Ghahramani 2016).
+    """Dropout of whole channels that stays on in evaluation mode (Gal & Ghahramani 2016)."""
 
-    Channels are the second axis, or the last if that is `features` long, as after a linear layer.
-    """
-
-    def __init__(self, rate: float, features: int = 0) -> None:
+    def __init__(self, rate: float) -> None:
         super().__init__()
         if not 0 <= rate < 1:
             raise ValueError(f"rate must be at least 0 and below 1, got {rate!r}")
-        self.rate, self.features = rate, features
+        self.rate = rate
+        self.linear_shape = [0]  # of the network's latest linear output, whose channels are last
 
     def forward(self, x: Tensor) -> Tensor:
-        axis = x.ndim - 1 if x.shape[-1] == self.features else 1
+        axis = x.ndim - 1 if list(x.shape) == self.linear_shape else 1
         shape = [size if index in (0, axis) else 1 for index, size in enumerate(x.shape)]
         keep = torch.rand(shape, device=x.device) >= self.rate
         return x * (keep.to(x.dtype) / (1 - self.rate))
@@ -42,7 +41,8 @@ def add_dropout(
 ) -> nn.Module:
     """A copy of `network` with `MCDropout` after each layer of a type in `after`.
 
-    The copy is in evaluation mode, so batch normalisation keeps its running statistics.
+    Channels are the second axis, or the last where an activation has the shape of the latest linear
+    layer's output. The copy is in evaluation mode, so batch normalisation keeps its statistics.
     """
     network = copy.deepcopy(network)
     places = [
@@ -55,24 +55,19 @@ def add_dropout(
             "network has no activation layer to put dropout after; name the layer types, "
             "as in after=(torch.nn.PReLU,)"
         )
+    linear_shape = [0]  # shared by all dropouts, and changed in place
     for name, layer in places:
-        path, _, child = name.rpartition(".")
-        parent = network.get_submodule(path)
-        setattr(parent, child, nn.Sequential(layer, MCDropout(rate, _hidden_width(parent))))
+        dropout = MCDropout(rate)
+        dropout.linear_shape = linear_shape
+        network.set_submodule(name, nn.Sequential(layer, dropout))
+    for layer in network.modules():
+        if isinstance(layer, nn.Linear):
+            layer.register_forward_hook(partial(_note_shape, linear_shape))
     return network.eval()
 
 
-def _hidden_width(block: nn.Module) -> int:
-    """The inner width of a transformer's or ConvNeXt's block, or 0 for any other.
-
-    Its two linear layers widen and narrow again, unlike a classifier's head or a squeeze.
-    """
-    linear = [layer for layer in block.children() if isinstance(layer, nn.Linear)]
-    if len(linear) != 2:
-        return 0
-    up, down = linear
-    is_block = down.out_features == up.in_features < up.out_features == down.in_features
-    return up.out_features if is_block else 0
+def _note_shape(shape: list[int], layer: nn.Module, inputs: Any, output: Tensor) -> None:
+    shape[:] = output.shape
 
 
 class FunctionalDropoutOn(TorchFunctionMode):
