@@ -164,6 +164,32 @@ def test_tables_are_matched_by_name(table):
         uq.regression_test(MAPS, table["age"], covariates=table[["site"]][::-1])
 
 
+@pytest.mark.parametrize(
+    "pair", [("p1", "p1 "), ("p1", "P1"), ("p1", "p1\xa0"), ("Zoë", "Zoe\u0308"), (1, "1")]
+)
+def test_one_value_in_two_spellings_is_refused(pair, rng):
+    maps, age = rng.normal(size=(24, 4, 4)), np.arange(24.0)
+    column = [*pair, *"abcdefghijk" * 2]
+    for options in ({"groups": column}, {"covariates": {"site": column}}):
+        with pytest.raises(ValueError, match="holds both"):
+            uq.regression_test(maps, age, **options)
+    with pytest.raises(ValueError, match="holds both"):
+        uq.check_reference(maps, column)
+
+
+def test_case_counts_in_a_column_of_categories_but_spaces_do_not(rng):
+    maps, age = rng.normal(size=(24, 4, 4)), np.arange(24.0)
+
+    def effect(values):
+        column = pd.Series(values * 8, dtype="category")
+        return uq.regression_test(maps, age, covariates={"gene": column}, rng=0).effect
+
+    assert np.allclose(effect(["AA", "Aa", "aa"]), effect(["x", "y", "z"]))
+    for match, values in [("holds both", ["AA", "AA ", "aa"]), ("missing", ["AA", " ", "aa"])]:
+        with pytest.raises(ValueError, match=match):
+            effect(values)
+
+
 def test_faulty_tables_are_refused_by_name(table):
     table = table.assign(
         months=12 * table["motion"] + 1,

@@ -52,13 +52,27 @@ def as_table(given: Any, samples: list[io.Items], name: str) -> Any:
         raise ValueError(f"a and b share names, so {name} must be a plain list: a's and then b's")
     table = table.iloc[order]
     for column, values in table.items():
-        if (missing := values.isna() | values.isin(["", np.inf, -np.inf])).any():
-            where = name if table.shape[1] == 1 and column == 0 else f"{name} {column!r}"
-            raise ValueError(
-                f"{where} is missing in row {values.index[missing].tolist()[0]!r}; fill it in, "
-                "or leave that map out"
-            )
+        is_bare = table.shape[1] == 1 and column == 0
+        _check_values(values, name if is_bare else f"{name} {column!r}")
     return table
+
+
+def _check_values(column: Any, name: str) -> None:
+    """Refuse gaps, and one value in two spellings, which would make one person count as two."""
+    text = column.astype(str).str.normalize("NFKC").str.strip()
+    if (missing := column.isna() | column.isin([np.inf, -np.inf]) | (text == "")).any():
+        raise ValueError(
+            f"{name} is missing in row {column.index[missing].tolist()[0]!r}; fill it in, "
+            "or leave that map out"
+        )
+    spelt: dict[str, Any] = {}
+    keys = text if column.dtype == "category" else text.str.casefold()
+    for key, value in zip(keys, column, strict=True):
+        if spelt.setdefault(key, value) != value:
+            raise ValueError(
+                f"{name} holds both {spelt[key]!r} and {value!r}. Spell them alike or, if case "
+                "tells them apart, pass a pandas column with .astype('category')"
+            )
 
 
 def as_column(given: Any, samples: list[io.Items], name: str) -> Any:
